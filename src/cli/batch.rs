@@ -101,7 +101,7 @@ impl BatchArguments {
             cores: self.cores.clone(),
             memory: self.memory,
             timeout: self.timeout,
-            retries: self.retries.unwrap_or(0),
+            retries: self.retries,
             workdir: self.workdir.clone(),
             progress: self.progress_pattern.clone(),
             copies: self.copies,

@@ -1,5 +1,7 @@
 //! `corun clean`: deletes old runs, and the resctrl groups of dead ones.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde_json::json;
@@ -29,13 +31,19 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<Exit> {
     let mut deleted = Vec::new();
+    // Runs come newest first, so those that stay are known before those whose checkpoints they use.
+    let mut in_use = BTreeSet::new();
     for folder in runs::list(&Home::locate()?)? {
         let Ok(run) = runs::read(&folder).inspect_err(|error| say(format!("{error:#}"))) else {
             continue;
         };
         let age = Seconds(Timestamp::now().duration_since(run.roster.header.started).as_secs_f64())
             - run.makespan;
-        if run.state != RunState::Running && (arguments.all || age >= arguments.older_than) {
+        let is_kept = run.state == RunState::Running || in_use.contains(&run.roster.id());
+        if is_kept || !arguments.all && age < arguments.older_than {
+            let deposits = run.roster.jobs.values().filter_map(|job| job.checkpoints.as_ref());
+            in_use.extend(deposits.map(|deposit| deposit.run.clone()));
+        } else {
             // Once the run is gone, nothing knows of the processes that it may have left.
             if run.state == RunState::Crashed {
                 end_survivors(&run.roster.id());

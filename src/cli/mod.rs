@@ -14,6 +14,7 @@ mod plan;
 mod policy;
 mod predict;
 mod profile;
+mod resilience;
 mod run;
 mod scheduling;
 mod simulate;

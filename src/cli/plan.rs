@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::checks::{
-    apps_without_model, check_machines, check_policy, check_possible, warn_if_unsplit,
+    apps_without_model, check_can_finish, check_machines, check_policy, check_possible,
+    warn_if_unsplit,
 };
 use super::policy::Workload;
 use super::scheduling::SchedulingArguments;
@@ -52,11 +53,11 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
             .predictions();
     check_possible(batch, &cluster, &predictions)?;
     check_policy(batch, &done, &cluster, &predictions, settings)?;
-
+    check_can_finish(batch, &cluster, &predictions, settings.hazard)?;
     warn_if_unsplit(batch, &cluster, &predictions, settings, obstacle.as_deref());
 
     let stints = sim::plan(&batch.jobs, &done, &cluster, &predictions, settings);
-    let report = PlanReport::new(batch, &cluster, &stints, settings.objective);
+    let report = PlanReport::new(batch, &cluster, &stints, settings);
     print_report(&report, arguments.json, |report| report.text())?;
     Ok(Exit::Success)
 }

@@ -4,9 +4,10 @@ use anyhow::{Result, bail};
 use clap::ValueEnum;
 
 use super::matching::parse_threshold;
+use super::resilience::{HazardArguments, Rebalance};
 use crate::formats::batch::product;
 use crate::formats::quantity::{parse_bytes, parse_seconds};
-use crate::model::{Bytes, Cluster, Cores, Node, Objective, Seconds, Timeshare};
+use crate::model::{Bytes, Cluster, Cores, Hazard, Node, Objective, Seconds, Timeshare};
 use crate::policy::order::Passing;
 use crate::policy::pair::matching;
 use crate::policy::place::seating;
@@ -71,6 +72,15 @@ pub struct PolicyArguments {
     /// Under --timeshare gang, the length of a turn
     #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = parse_slice, help_heading = "Policies")]
     slice: Seconds,
+    /// What becomes of the cores of jobs with a `checkpoint`, after an end or a failure
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "auto",
+        ignore_case = true,
+        help_heading = "Policies"
+    )]
+    rebalance: Vec<Rebalance>,
     /// What to aim at
     #[arg(
         long,
@@ -83,6 +93,8 @@ pub struct PolicyArguments {
     /// Divide cores into real numbers, as theory does (not for `run`)
     #[arg(long, help_heading = "Policies")]
     fractional: bool,
+    #[command(flatten)]
+    pub hazard: HazardArguments,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -202,6 +214,22 @@ const REFUSALS: &[Refusal] = &[
         "--timeshare starts jobs on cores that are taken, while the other policies named here hand out free ones",
         "leave out --timeshare, or the other policy flags",
     ),
+    (
+        |policy, workload| {
+            policy.is_packed() && matches!(workload, Workload::Log | Workload::Spanning)
+        },
+        "a log's jobs, and jobs that span nodes, are rigid, so no cores can be moved among them",
+        "leave out --rebalance, or simulate a job file whose jobs have a `checkpoint`",
+    ),
+    (
+        |policy, _| {
+            let is_plain = policy.order == Order::Auto && policy.place == Place::Auto;
+            policy.is_packed()
+                && (!is_plain || policy.starts_together() || policy.timeshare.is_some())
+        },
+        "a published --rebalance runs jobs in packs of its own, which leaves nothing to the other policies named here",
+        "leave out --rebalance, or the other policy flags",
+    ),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -275,6 +303,8 @@ pub struct Policy {
     pub fractional: bool,
     pub slots: Option<u32>,
     pub timeshare: Option<TimeshareSettings>,
+    pub rebalance: Rebalance,
+    pub hazard: Hazard,
 }
 
 impl PolicyArguments {
@@ -316,6 +346,8 @@ impl PolicyArguments {
                 slice: self.slice,
                 is_simulated: workload != Workload::Live,
             }),
+            rebalance: self.rebalance[choice[6]],
+            hazard: self.hazard.under(self.rebalance[choice[6]]),
             threshold: self.threshold,
             fractional: self.fractional,
             slots: self.jobs.filter(|&jobs| jobs > 0),
@@ -327,6 +359,7 @@ impl PolicyArguments {
             self.objective.len(),
             self.pair.len(),
             self.timeshare.len(),
+            self.rebalance.len(),
         ];
         product(&lengths).map(policy).collect()
     }
@@ -354,12 +387,17 @@ impl Policy {
             split: self.split.to_string(),
             objective: name(self.objective),
             timeshare: name(Turns::of(self.timeshare.map(|settings| settings.method))),
+            rebalance: name(self.rebalance),
         }
     }
 
     /// It has a published method, and some of those draw lots.
     pub fn is_named(self) -> bool {
         self.split != shares::Method::Auto || self.place.method().is_some() || self.pair.0.is_some()
+    }
+
+    fn is_packed(self) -> bool {
+        self.rebalance.method().is_published()
     }
 
     fn starts_together(self) -> bool {
@@ -389,6 +427,8 @@ impl Policy {
             split: self.split,
             fractional: self.fractional,
             timeshare: self.timeshare,
+            rebalance: self.rebalance.method(),
+            hazard: self.hazard,
             move_cost: Settings::USUAL_MOVE_COST,
             ..Settings::default()
         }

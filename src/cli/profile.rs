@@ -43,7 +43,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         setup.trust == Trust::Learned,
         "`profile` adds to the store, so it takes no --data\n  help: put the table there with `corun data import`"
     );
-    setup.batch.check_runnable()?;
+    setup.batch.check_runnable(setup.home.path())?;
     // Measurements that cannot be kept are not worth taking.
     Store::open(&setup.home)?;
     let (link, node, conditions) = Link::local(AgentSettings {

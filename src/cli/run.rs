@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::checks::{check_policy, check_possible, warn_if_unsplit};
+use super::checks::{check_can_finish, check_policy, check_possible, warn_if_unsplit};
 use super::policy::Workload;
 use super::scheduling::{SchedulingArguments, Setup};
 use super::{Exit, print_json};
@@ -15,7 +15,7 @@ use crate::model::{Event, JobId, Node, Seconds, Status};
 use crate::report::run::{RunJson, summary};
 use crate::report::{Echoing, View, say};
 use crate::scheduler::{Scheduler, Settings};
-use crate::store::runs::{self, Header, Journal, Ledger, Listing, Roster, RunState};
+use crate::store::runs::{self, Deposit, Header, Journal, Ledger, Listing, Roster, RunState};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -55,7 +55,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<Exit> {
     let settings = arguments.scheduling.settings(Workload::Live)?;
     let mut setup = arguments.scheduling.load()?;
-    setup.batch.check_runnable()?;
+    setup.batch.check_runnable(setup.home.path())?;
     for crashed in setup.resumed.iter().filter(|run| run.state == RunState::Crashed) {
         master::end_survivors(&crashed.roster.id());
     }
@@ -76,6 +76,8 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     check_possible(batch, &cluster, &predictions)?;
     let done = Vec::from_iter(setup.finished_earlier().into_keys());
     check_policy(batch, &done, &cluster, &predictions, settings)?;
+    // The failures of a real machine are only feared, so the jobs get their chance.
+    check_can_finish(batch, &cluster, &predictions, settings.hazard).unwrap_or_else(say);
     warn_if_unsplit(batch, &cluster, &predictions, settings, link.unsplit_reason());
 
     let signals = master::catch_signals()?;
@@ -89,6 +91,11 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let settings = Settings { fail_fast: arguments.fail_fast, ramp_up: true, ..settings };
     let mut scheduler = Scheduler::new(&batch.jobs, &done, &cluster, predictions, settings);
     scheduler.handle(Seconds::ZERO, Event::NodeChanged { node: ONLY_NODE, conditions });
+    for (job, listing) in roster.jobs.iter() {
+        if let Some(savings) = listing.checkpoints.as_ref().and_then(|deposit| deposit.savings) {
+            scheduler.handle(Seconds::ZERO, Event::Inherited { job, savings });
+        }
+    }
 
     let run = BatchRun {
         knowledge,
@@ -116,10 +123,17 @@ impl Arguments {
 fn enrol(setup: &Setup, node: Node) -> Result<Roster> {
     let batch = &setup.batch;
     let finished = setup.finished_earlier();
+    let mut deposits = setup.deposits();
+    let path = runs::create_folder(&setup.home)?;
+    let run = runs::id(&path);
     let listing = |id: JobId| Listing {
         name: batch.specs[id].name.clone(),
         fingerprint: batch.jobs[id].fingerprint,
         earlier: finished.get(&id).map(|&(run, there)| run.bequest(there)),
+        checkpoints: batch.specs[id].takes_checkpoints().then(|| {
+            let fresh = || Box::new(Deposit { run: run.clone(), job: id, savings: None });
+            deposits.remove(&id).unwrap_or_else(fresh)
+        }),
     };
     let header = Header {
         started: jiff::Timestamp::now(),
@@ -127,11 +141,7 @@ fn enrol(setup: &Setup, node: Node) -> Result<Roster> {
         source: batch.source.clone(),
         nodes: vec![(node.name, crate::linux::machine::affinity(0)?)],
     };
-    Ok(Roster {
-        path: runs::create_folder(&setup.home)?,
-        header,
-        jobs: batch.jobs.ids().map(listing).collect(),
-    })
+    Ok(Roster { path, header, jobs: batch.jobs.ids().map(listing).collect() })
 }
 
 fn conclude(arguments: &Arguments, Ending { ledger, cut, warnings }: Ending) -> Result<Exit> {

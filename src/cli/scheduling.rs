@@ -10,12 +10,12 @@ use super::data;
 use super::policy::{PolicyArguments, Workload};
 use crate::formats::batch::Batch;
 use crate::learn::Trust;
-use crate::model::{Cluster, Fingerprint, JobId, Kernel, Measurement, Node, Widths};
+use crate::model::{Cluster, Fingerprint, Job, JobId, Kernel, Measurement, Node, Widths};
 use crate::report::{say, words};
 use crate::scheduler::Settings;
 use crate::store::Home;
 use crate::store::measurements::Store;
-use crate::store::runs::{self, Ledger, RunState};
+use crate::store::runs::{self, Deposit, Ledger, RunState};
 
 #[derive(clap::Args)]
 pub struct SchedulingArguments {
@@ -26,7 +26,7 @@ pub struct SchedulingArguments {
     /// Fixes the choices of methods that draw lots
     #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Policies")]
     seed: u64,
-    /// Leave out the jobs that succeeded in the last run of the same jobs
+    /// Leave out the jobs that succeeded in the last run of the same jobs, and go on from its checkpoints
     #[arg(long, help_heading = "History")]
     resume: bool,
     /// Give each job the width that it had in RUN, by default the last run of the same jobs
@@ -114,6 +114,16 @@ impl Setup {
             finished.retain(|&job, _| !jobs[job].is_service());
         }
         finished
+    }
+
+    /// The checkpoints that jobs have from the resumed runs.
+    pub fn deposits(&self) -> BTreeMap<JobId, Box<Deposit>> {
+        let listings = newest_listings(&self.resumed);
+        let deposit = |(id, job): (JobId, &Job)| {
+            let (run, there) = listings.get(&job.fingerprint)?;
+            Some((id, run.deposit(*there)?))
+        };
+        self.batch.jobs.iter().filter_map(deposit).collect()
     }
 }
 

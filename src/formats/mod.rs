@@ -5,6 +5,7 @@ pub mod cluster;
 mod error;
 pub mod log;
 pub mod mapping;
+pub mod outages;
 pub mod progress;
 pub mod quantity;
 pub mod schedule;

@@ -155,6 +155,11 @@ impl<'file> Entry<'file> {
         count.ok_or_else(|| format!("`{text}` is not a whole number from {least} to 1,000,000"))
     }
 
+    pub fn truth(self) -> Result<bool, String> {
+        let text = self.text()?;
+        text.to_lowercase().parse().map_err(|_| format!("`{text}` is not true or false"))
+    }
+
     pub fn positive(self) -> Result<f64, String> {
         self.number(|number| number > 0.0, "above zero")
     }

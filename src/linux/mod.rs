@@ -4,6 +4,7 @@ pub mod activity;
 pub mod counter;
 pub mod freezer;
 pub mod kernels;
+pub mod listeners;
 pub mod machine;
 mod owner;
 pub mod process;

@@ -37,6 +37,13 @@ impl Pid {
         }
     }
 
+    /// As [`Self::signal`], for any signal by its number.
+    #[allow(unsafe_code)]
+    pub fn raise(self, signal: i32) {
+        // SAFETY: `kill` touches no memory, and the id is that of one process.
+        unsafe { libc::kill(self.0, signal) };
+    }
+
     pub fn stat(self) -> Option<Stat> {
         Stat::from_file(format!("/proc/{self}/stat")).ok()
     }

@@ -12,7 +12,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::formats::batch::Command;
-use crate::model::{AttemptId, CacheClass, Conditions, CpuSet, Node, Outcome, Sample, Timeshare};
+use crate::model::{
+    Answer, AttemptId, CacheClass, Conditions, CpuSet, Node, Outcome, Sample, Timeshare,
+};
 
 pub const GREETING: &str = concat!("corun agent ", env!("CARGO_PKG_VERSION"), "\n");
 
@@ -41,6 +43,11 @@ pub enum Request {
     SetDuty {
         attempt: AttemptId,
         duty: Option<f64>,
+    },
+    /// If it `stops`, the job is ended as soon as the checkpoint is complete, and only then.
+    Checkpoint {
+        attempt: AttemptId,
+        stops: bool,
     },
 }
 
@@ -96,6 +103,10 @@ pub enum Report {
     Goodbye(String),
     /// For this reason every job now has the whole cache, whatever its class. Sent at most once.
     CacheLost(String),
+    Answered {
+        attempt: AttemptId,
+        answer: Answer,
+    },
 }
 
 /// A finished log holds this many bytes of standard output, and then this many of standard error.

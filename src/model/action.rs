@@ -4,7 +4,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Allocation, AttemptId, CacheUse, Exit, JobId, Lesson, Reason, Seconds, Standing};
+use super::{
+    Allocation, Answer, AttemptId, CacheUse, CheckpointCause, Exit, JobId, Lesson, OrderReason,
+    Reason, Savings, Seconds, Standing,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -29,6 +32,16 @@ pub enum Action {
     },
     Kill {
         attempt: AttemptId,
+    },
+    Checkpoint {
+        attempt: AttemptId,
+        cause: CheckpointCause,
+    },
+    /// What came of that, and what the job has saved in all.
+    Acknowledge {
+        attempt: AttemptId,
+        answer: Answer,
+        savings: Savings,
     },
     /// The verdict on an attempt. Unless `retry` is set, it is the job's too.
     Conclude {
@@ -65,13 +78,16 @@ pub enum Action {
 }
 
 impl Action {
-    /// Whether it is a step in keeping a job to its target, or in finding it a better core.
+    /// Whether it is a step in keeping a job to its target, finding it better cores, or saving its work.
     pub fn is_remedial(&self) -> bool {
         use RegrantCause::*;
         match self {
             Self::Regrant { cause, .. } => {
                 !matches!(cause, Crowded | Idle | Foreign | Resumed | Cache | Levelled)
             }
+            Self::Start { reason, .. } => matches!(reason.order, OrderReason::Recovers),
+            Self::Checkpoint { cause, .. } => cause.stops(),
+            Self::Acknowledge { answer, .. } => matches!(answer, Answer::Ignored(_)),
             action => matches!(action, Self::Judge { .. }),
         }
     }
@@ -84,6 +100,8 @@ impl Action {
             | Self::Pause { attempt, .. }
             | Self::Resume { attempt }
             | Self::Kill { attempt }
+            | Self::Checkpoint { attempt, .. }
+            | Self::Acknowledge { attempt, .. }
             | Self::Judge { attempt, .. }
             | Self::Conclude { attempt, .. } => Some(attempt.job),
             Self::Drop { job, .. } => Some(*job),

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{AppId, AttemptId, Bytes, CpuSet, Interference, MachineId, NodeId, Profile, Seconds};
+use super::{
+    Answer, AppId, AttemptId, Bytes, Cores, CpuSet, Interference, JobId, MachineId, NodeId,
+    Profile, Savings, Seconds,
+};
 
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -16,6 +19,21 @@ pub enum Event {
     Sampled {
         attempt: AttemptId,
         sample: Sample,
+    },
+    /// To a request for a checkpoint.
+    Answered {
+        attempt: AttemptId,
+        answer: Answer,
+    },
+    /// The job goes on from a checkpoint of an earlier run.
+    Inherited {
+        job: JobId,
+        savings: Savings,
+    },
+    /// So many of the node's cores work. Jobs that were on the others are reported as struck.
+    Capacity {
+        node: NodeId,
+        cores: Cores,
     },
     NodeChanged {
         node: NodeId,
@@ -52,6 +70,22 @@ pub struct Outcome {
     pub cpu_time: Seconds,
     pub peak_memory: Bytes,
     pub cache_use: CacheUse,
+    pub parting: Parting,
+}
+
+/// What is known of an end beyond its exit status.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Parting {
+    #[default]
+    Plain,
+    /// It left on a request for a checkpoint, with work still to do.
+    Requested,
+    /// It left on such a request, but says that it is finished.
+    Finished,
+    /// Its status was 0, but it does not say that it is finished.
+    Premature,
+    /// The hardware under it failed.
+    Struck,
 }
 
 /// What the hardware counted while a job was in a class of the cache.
@@ -87,6 +121,7 @@ impl Outcome {
             cpu_time: Seconds::ZERO,
             peak_memory: Bytes::ZERO,
             cache_use: CacheUse::default(),
+            parting: Parting::Plain,
         }
     }
 }

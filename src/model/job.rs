@@ -4,7 +4,8 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use super::{
-    AppId, Bytes, Cores, Cpi, Fingerprint, Formula, JobId, PartitionId, Script, Seconds, Target,
+    AppId, Bytes, Checkpointing, Cores, Cpi, Fingerprint, Formula, JobId, PartitionId, Script,
+    Seconds, Target,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +46,7 @@ pub struct Particulars {
     pub cpi: Option<Cpi>,
     /// What it moves to and from memory in a second.
     pub bandwidth: Option<Bytes>,
+    pub checkpointing: Option<Checkpointing>,
 }
 
 /// Where a job may run.
@@ -104,6 +106,10 @@ impl Job {
         self.particulars.as_ref()?.formula.as_ref()
     }
 
+    pub fn checkpointing(&self) -> Option<&Checkpointing> {
+        self.particulars.as_ref()?.checkpointing.as_ref()
+    }
+
     pub fn cpi(&self) -> Option<&Cpi> {
         self.particulars.as_ref()?.cpi.as_ref()
     }
@@ -114,6 +120,8 @@ impl Job {
 pub enum Widths {
     /// Both ends are included.
     Range(Cores, Cores),
+    /// The even counts from the first to the last, which are both even.
+    Pairs(Cores, Cores),
     /// Ascending.
     Listed(Arc<[Cores]>),
 }
@@ -125,9 +133,24 @@ impl Widths {
         Self::Range(width, width)
     }
 
+    /// The even choices, if there are any.
+    pub fn in_pairs(&self) -> Option<Self> {
+        match *self {
+            Self::Range(narrowest, widest) | Self::Pairs(narrowest, widest) => {
+                let (narrowest, widest) = (narrowest.0.next_multiple_of(2), widest.0 & !1);
+                (narrowest <= widest).then_some(Self::Pairs(Cores(narrowest), Cores(widest)))
+            }
+            Self::Listed(ref widths) => {
+                let even: Arc<[Cores]> =
+                    widths.iter().copied().filter(|width| width.0 % 2 == 0).collect();
+                (!even.is_empty()).then_some(Self::Listed(even))
+            }
+        }
+    }
+
     pub fn narrowest(&self) -> Cores {
         match self {
-            Self::Range(narrowest, _) => *narrowest,
+            Self::Range(narrowest, _) | Self::Pairs(narrowest, _) => *narrowest,
             Self::Listed(widths) => widths[0],
         }
     }
@@ -136,6 +159,9 @@ impl Widths {
     pub fn widest_within(&self, limit: Cores) -> Option<Cores> {
         match self {
             Self::Range(narrowest, widest) => (*narrowest <= limit).then(|| limit.min(*widest)),
+            Self::Pairs(narrowest, widest) => {
+                (*narrowest <= limit).then(|| Cores(limit.0 & !1).min(*widest))
+            }
             Self::Listed(widths) => widths.iter().copied().rfind(|&width| width <= limit),
         }
     }
@@ -144,6 +170,9 @@ impl Widths {
     pub fn narrowest_from(&self, floor: Cores) -> Option<Cores> {
         match self {
             Self::Range(narrowest, widest) => (floor <= *widest).then(|| floor.max(*narrowest)),
+            Self::Pairs(narrowest, widest) => {
+                (floor <= *widest).then(|| Cores(floor.0.next_multiple_of(2)).max(*narrowest))
+            }
             Self::Listed(widths) => widths.iter().copied().find(|&width| width >= floor),
         }
     }

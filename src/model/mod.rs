@@ -3,11 +3,13 @@
 mod action;
 mod allocation;
 mod cache;
+mod checkpoint;
 mod cpi;
 mod cpu_set;
 mod crowd;
 mod event;
 mod formula;
+mod hazard;
 mod ids;
 mod interference;
 mod job;
@@ -31,11 +33,13 @@ mod way_curve;
 pub use action::{Action, PauseCause, RegrantCause, Status};
 pub use allocation::Allocation;
 pub use cache::{Cache, CacheClass, CacheControl, CachePart, CacheShare, WayMask};
+pub use checkpoint::{Answer, CheckpointCause, Checkpointing, Halt, Savings, Silence, SpreadState};
 pub use cpi::{CoreSize, Cpi};
 pub use cpu_set::{CpuId, CpuSet};
 pub use crowd::{Crowd, Interference};
-pub use event::{CacheUse, Conditions, Event, Exit, Outcome, Progress, Sample};
+pub use event::{CacheUse, Conditions, Event, Exit, Outcome, Parting, Progress, Sample};
 pub use formula::{CacheLaw, Formula, Misses};
+pub use hazard::{Hazard, Outage, Period};
 pub use ids::{
     AppId, AttemptId, DenseId, Fingerprint, IdVec, JobId, MachineId, Names, NodeId, PartitionId,
     ProgramId, UserId,

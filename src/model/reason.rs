@@ -52,6 +52,10 @@ pub enum OrderReason {
     Matched,
     /// It starts without waiting for cores of its own.
     TakesTurns,
+    /// It goes on from the checkpoint that it was stopped at.
+    Continues,
+    /// It crashed, or its hardware failed, and it goes on from what it had saved.
+    Recovers,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +78,10 @@ pub enum WidthReason {
     Sleeps,
     /// It is its part of the cores, as they are divided among the jobs that run together.
     Divided,
+    /// It is as wide as before.
+    Kept,
+    /// Cores were moved among the jobs, for those that would end last.
+    Rebalanced,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,6 +4,7 @@ pub mod admit;
 pub mod order;
 pub mod pair;
 pub mod place;
+pub mod rebalance;
 pub mod remedy;
 pub mod split;
 pub mod timeshare;

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use super::words;
 use crate::live::Output;
 use crate::live::agent::log::{error_path, sealed_path};
-use crate::model::{Action, AttemptId, JobId, Status};
+use crate::model::{Action, Answer, AttemptId, JobId, Status};
 use crate::store::runs::Roster;
 
 /// A line that is longer than this is tagged in pieces.
@@ -55,6 +55,8 @@ pub struct Echo {
     early: BTreeMap<JobId, Vec<Excerpt>>,
     /// How much of each stream of the running attempts has been shown.
     followed: BTreeMap<AttemptId, [u64; 2]>,
+    /// The standard output so far of each job that has a checkpoint, which later attempts add to.
+    continued: BTreeMap<JobId, Vec<Excerpt>>,
     failure: Option<io::Error>,
 }
 
@@ -65,7 +67,7 @@ impl Echo {
             io::stdout().as_fd().try_clone_to_owned()?.into(),
             io::stderr().as_fd().try_clone_to_owned()?.into(),
         ];
-        let (due, early, followed) = Default::default();
+        let (due, early, followed, continued) = Default::default();
         Ok(Self {
             roster,
             echoing,
@@ -75,6 +77,7 @@ impl Echo {
             turn: JobId(0),
             early,
             followed,
+            continued,
             failure: None,
         })
     }
@@ -85,10 +88,18 @@ impl Echo {
             (Echoing::Tagged, Action::Start { attempt, .. }) => {
                 self.followed.insert(*attempt, [0, 0]);
             }
+            (
+                Echoing::Grouped | Echoing::InOrder,
+                Action::Acknowledge { attempt, answer: Answer::Saved(_), .. },
+            ) => {
+                self.continued.entry(attempt.job).or_default();
+            }
             (_, &Action::Conclude { attempt, status, retry, .. }) => {
                 // The output of an attempt that will be made again would be there twice.
-                let whole =
-                    self.echoing == Echoing::Tagged || !retry && status != Status::Cancelled;
+                let earlier = self.continued.remove(&attempt.job);
+                let whole = earlier.is_some()
+                    || self.echoing == Echoing::Tagged
+                    || !retry && status != Status::Cancelled;
                 let [standard, error] = self.followed.remove(&attempt).unwrap_or_default();
                 let log = self.roster.log(attempt);
                 let (errors, start) = if output.apart {
@@ -100,11 +111,20 @@ impl Echo {
                     (Stream::Standard, log, standard..if whole { output.standard } else { 0 }),
                     (Stream::Error, errors, start + error..start + output.error),
                 ];
-                let excerpts: Vec<Excerpt> = parts
+                let mut excerpts: Vec<Excerpt> = parts
                     .into_iter()
                     .map(|(stream, path, range)| Excerpt { attempt, stream, path, range })
                     .filter(|excerpt| !excerpt.range.is_empty())
                     .collect();
+                if let Some(mut earlier) = earlier {
+                    earlier.append(&mut excerpts);
+                    excerpts = earlier;
+                    if retry {
+                        let standard =
+                            excerpts.extract_if(.., |part| matches!(part.stream, Stream::Standard));
+                        self.continued.insert(attempt.job, standard.collect());
+                    }
+                }
                 if self.echoing == Echoing::InOrder && !retry {
                     self.take_turn(attempt.job, excerpts)
                 } else {

@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::{table, words};
 use crate::formats::batch::Batch;
 use crate::model::{CacheShare, Cluster, Cores, CpuSet, JobId, Objective, PlaceReason, Seconds};
+use crate::scheduler::Settings;
 use crate::sim::Stint;
 
 #[derive(Serialize)]
@@ -18,6 +19,8 @@ pub struct PlanReport<'plan> {
     jobs: Vec<Row<'plan>>,
     #[serde(skip)]
     has_several_nodes: bool,
+    #[serde(skip)]
+    has_failures: bool,
 }
 
 #[derive(Serialize)]
@@ -49,7 +52,18 @@ struct Row<'plan> {
     estimate: Option<Seconds>,
     /// `seconds`, relative to its time with no neighbours.
     slowdown: Option<f64>,
+    /// The work between two checkpoints, at the width that it starts with.
+    interval: Option<Seconds>,
+    /// With what checkpoints and failures are expected to cost.
+    expected_finish: Option<Seconds>,
+    moves: Vec<Move>,
     reason: String,
+}
+
+#[derive(Serialize)]
+struct Move {
+    at: Seconds,
+    cores: Cores,
 }
 
 /// Whether it is shown, its heading, and its cell.
@@ -60,7 +74,7 @@ impl<'plan> PlanReport<'plan> {
         batch: &'plan Batch,
         cluster: &'plan Cluster,
         stints: &'plan [Stint],
-        objective: Objective,
+        Settings { objective, hazard, .. }: Settings,
     ) -> Self {
         let name = |job: JobId| batch.specs[job].name.as_str();
         let first_guess =
@@ -70,7 +84,15 @@ impl<'plan> PlanReport<'plan> {
             let seconds = stint.alone.map(|_| stint.end - stint.start);
             let slowdown = seconds.zip(stint.alone).map(|(seconds, alone)| seconds / alone);
             let mut reason = words::reason(stint.reason, name);
-            if let Some(slowdown) = slowdown.filter(|slowdown| (slowdown - 1.0).abs() > 0.005) {
+            if let Some((at, cores)) = stint.moves.last() {
+                let times = words::count(stint.moves.len(), "move");
+                reason += &format!(
+                    "; on {} from {at}, after {times}",
+                    words::count(cores.0 as usize, "core")
+                );
+            } else if let Some(slowdown) =
+                slowdown.filter(|slowdown| (slowdown - 1.0).abs() > 0.005)
+            {
                 reason += &format!("; {slowdown:.2} times as long as alone");
             }
             if let Some(timeout) = job.timeout.filter(|&timeout| seconds > Some(timeout)) {
@@ -103,6 +125,10 @@ impl<'plan> PlanReport<'plan> {
                     _ => None,
                 },
                 slowdown,
+                interval: Some(hazard.interval(job.checkpointing(), allocation.width))
+                    .filter(|time| time.is_finite()),
+                expected_finish: seconds.map(|_| stint.end),
+                moves: stint.moves.iter().map(|&(at, cores)| Move { at, cores }).collect(),
                 reason,
             }
         };
@@ -121,6 +147,7 @@ impl<'plan> PlanReport<'plan> {
             objective,
             jobs: stints.iter().map(row).collect(),
             has_several_nodes: cluster.nodes.len() > 1,
+            has_failures: hazard.exists(),
         }
     }
 
@@ -129,7 +156,7 @@ impl<'plan> PlanReport<'plan> {
             self.jobs.iter().any(|row| of(row) != of(&self.jobs[0]))
         };
         let is_split = self.jobs.iter().any(|row| row.mask.is_some() || row.cache_share.is_some());
-        let columns: [Column; 9] = [
+        let columns: [Column; 11] = [
             (true, "JOB", |row| words::label(row.name)),
             (true, "CORES", |row| {
                 row.core_share.map_or(row.cores.to_string(), |share| format!("{share:.2}"))
@@ -145,6 +172,16 @@ impl<'plan> PlanReport<'plan> {
             }),
             (true, "TAKES", |row| {
                 row.seconds.map_or("unknown".to_owned(), |seconds| format!("~{seconds}"))
+            }),
+            (
+                self.has_failures || self.jobs.iter().any(|row| row.interval.is_some()),
+                "CHECKPOINT",
+                |row| {
+                    row.interval.map_or("never".to_owned(), |interval| format!("every {interval}"))
+                },
+            ),
+            (self.has_failures, "EXPECTED FINISH", |row| {
+                row.expected_finish.map_or("unknown".to_owned(), |finish| format!("~{finish}"))
             }),
             (true, "WHY", |row| row.reason.clone()),
         ];

@@ -1,9 +1,12 @@
-//! The steps that keep jobs to their targets, in words and as JSON.
+//! The steps that keep jobs to their targets and save their work, in words and as JSON.
 
 use serde::Serialize;
 
 use super::words;
-use crate::model::{Action, Allocation, JobId, NodeId, RegrantCause, Remedies, Seconds, Standing};
+use crate::model::{
+    Action, Allocation, Answer, CheckpointCause, Cores, JobId, NodeId, RegrantCause, Remedies,
+    Seconds, Silence, Standing,
+};
 
 #[derive(Serialize)]
 pub struct Step {
@@ -26,7 +29,7 @@ pub fn steps<'name>(
 }
 
 impl Step {
-    /// `None` unless the action is a remedy or a verdict.
+    /// For an action that is remedial.
     pub fn new<'name>(
         at: Seconds,
         action: &Action,
@@ -41,6 +44,20 @@ impl Step {
                 |job| words::label(job_name(job)),
                 node_name(allocation.node),
             )?,
+            Action::Start { allocation, .. } => (
+                "recovered",
+                format!("goes on from its last checkpoint, on {}", cores(allocation.width)),
+            ),
+            Action::Checkpoint { cause: CheckpointCause::Resize(width), .. } => {
+                ("resized", format!("is asked for a checkpoint, to go on with {}", cores(*width)))
+            }
+            Action::Checkpoint { .. } => (
+                "interrupted",
+                "is asked for a checkpoint; interrupt again to end it without".to_owned(),
+            ),
+            Action::Acknowledge { answer: Answer::Ignored(silence), .. } => {
+                ("ignored", silence_in_words(*silence).to_owned())
+            }
             _ => return None,
         };
         Some(Self { at, job: job_name(action.job()?).to_owned(), kind, reason })
@@ -48,6 +65,33 @@ impl Step {
 
     pub fn text(&self) -> String {
         format!("at {}, {} {}", self.at, words::label(&self.job), self.reason)
+    }
+}
+
+fn cores(width: Cores) -> String {
+    words::count(width.0 as usize, "core")
+}
+
+fn silence_in_words(silence: Silence) -> &'static str {
+    match silence {
+        Silence::NoHandler => {
+            "ignores the request for a checkpoint, and is left running: none of its processes handles the `signal`"
+        }
+        Silence::NothingWritten => {
+            "ignores the request for a checkpoint, and is left running: it completed none in {checkpoint} within its `patience`"
+        }
+        Silence::NeverQuiet => {
+            "never stops writing to {checkpoint}, and is left running: name the `file` that marks a checkpoint as complete"
+        }
+        Silence::CommandFailed => {
+            "took no checkpoint, and is left running: the `command` that asks for one failed, as its log shows"
+        }
+        Silence::Died => {
+            "exited on the request for a checkpoint without completing one in {checkpoint}, and is not asked again"
+        }
+        Silence::NoFallback => {
+            "is not asked for a checkpoint, since the one before cannot be copied, as its log shows"
+        }
     }
 }
 

@@ -141,6 +141,8 @@ struct JobJson<'ledger> {
     target: Option<&'static str>,
     log: Option<String>,
     earlier_run: Option<&'ledger str>,
+    checkpoints: u32,
+    checkpoint: Option<String>,
 }
 
 /// One at a time, so that a large run is never in memory twice.
@@ -165,5 +167,8 @@ fn serialize_jobs<Format: Serializer>(
         target: job.standing.map(|standing| standing_in_words(standing).0),
         log: ledger.log(id).map(|log| log.to_string_lossy().into_owned()),
         earlier_run: ledger.roster.jobs[id].earlier.as_ref().map(|earlier| earlier.run.as_str()),
+        checkpoints: ledger.saved.get(&id).map_or(0, |&(count, _)| count),
+        checkpoint:
+            ledger.roster.checkpoints(id).map(|folder| folder.to_string_lossy().into_owned()),
     }))
 }

@@ -72,12 +72,14 @@ impl View {
             self.warn(words::cache(why).to_owned());
         }
         self.explain_remedy(at, &action);
-        if self.follows_everything || output != Output::default() {
+        let is_continued =
+            action.job().is_some_and(|job| self.roster.jobs[job].checkpoints.is_some());
+        if self.follows_everything || is_continued || output != Output::default() {
             self.send(Update::Step(at, action.into(), output));
         }
     }
 
-    /// That a target cannot be met is said even when little else is.
+    /// That a target cannot be met, or a checkpoint not be had, is said even when little else is.
     fn explain_remedy(&mut self, at: Seconds, action: &Action) {
         let roster = &self.roster;
         let step =
@@ -86,7 +88,9 @@ impl View {
         let left = self.remedies_left;
         self.remedies_left = left.saturating_sub(1);
         match action {
-            Action::Judge { standing: Standing::Unmet { .. }, .. } => self.warn(step.text()),
+            Action::Judge { standing: Standing::Unmet { .. }, .. } | Action::Acknowledge { .. } => {
+                self.warn(step.text())
+            }
             _ if left == 1 => self.warn(format!(
                 "{}\n  further steps are only in the journal, and in --json",
                 step.text()

@@ -37,6 +37,9 @@ pub fn status(status: Status) -> &'static str {
 /// A status, with the cause of a failure.
 pub fn verdict(verdict: Status, exit: Option<Exit>) -> String {
     match (verdict, exit) {
+        (Status::Failed, Some(Exit::SUCCESS)) => {
+            "exited, but does not say that it is `finished`".to_owned()
+        }
         (Status::Failed, Some(Exit::Code(code))) => format!("failed with status {code}"),
         (Status::Failed, Some(Exit::Signal(signal))) => {
             match signal_hook::low_level::signal_name(signal) {
@@ -68,6 +71,8 @@ pub fn reason<'name>(reason: Reason, name_of: impl Fn(JobId) -> &'name str) -> S
         OrderReason::Together => "starts with its pack".to_owned(),
         OrderReason::Matched => "starts as it was matched".to_owned(),
         OrderReason::TakesTurns => "takes turns on its cores with any that share them".to_owned(),
+        OrderReason::Continues => "goes on from its checkpoint".to_owned(),
+        OrderReason::Recovers => "goes on from its last checkpoint, after a crash".to_owned(),
         OrderReason::Retry => "tried again".to_owned(),
     };
     let width = match reason.width {
@@ -83,6 +88,8 @@ pub fn reason<'name>(reason: Reason, name_of: impl Fn(JobId) -> &'name str) -> S
         }
         WidthReason::Room => "with room for the extra threads that it runs".to_owned(),
         WidthReason::Sleeps => "sharing its cores, as it mostly sleeps".to_owned(),
+        WidthReason::Kept => "as wide as before".to_owned(),
+        WidthReason::Rebalanced => "with cores moved to the jobs that would end last".to_owned(),
         WidthReason::Divided => "on its part of the cores".to_owned(),
     };
     let cache = reason.cache.map(|why| format!("; {}", cache(why))).unwrap_or_default();

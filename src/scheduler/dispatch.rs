@@ -43,6 +43,10 @@ impl Scheduler<'_> {
             self.line = Some(line);
             return Seconds::NEVER;
         }
+        if self.is_packed {
+            self.start_packs();
+            return Seconds::NEVER;
+        }
         if let Some(settings) = self.settings.timeshare {
             return self.share_time(settings);
         }

@@ -16,6 +16,8 @@ impl Scheduler<'_> {
         }
         if !self.settings.replay {
             line.reconsider();
+        } else {
+            self.withhold_failed(line);
         }
         while self.open_slots() > 0 {
             if !self.settings.replay {
@@ -39,6 +41,20 @@ impl Scheduler<'_> {
             );
             self.running_mut(job).due = due;
         }
+    }
+
+    /// A failed core comes off the floor once its job has given it back.
+    fn withhold_failed(&mut self, line: &mut Line) {
+        self.withheld.retain(|&node, withheld| {
+            let failed = self.cluster.nodes[node].cores - self.pools[node].cores();
+            let room = line.floor.free()[node];
+            let unheld = room.cores + *withheld;
+            if std::mem::replace(withheld, failed.min(unheld)) != *withheld {
+                line.floor.set(node, Room { cores: unheld - *withheld, ..room });
+                line.reconsider();
+            }
+            failed > Cores::ZERO
+        });
     }
 
     /// The plan's width, unless only machines that cannot run the job have so many cores.

@@ -3,8 +3,8 @@
 use super::Scheduler;
 use super::running::Running;
 use crate::model::{
-    Action, Allocation, AttemptId, Cores, CpuSet, Exit, Habits, JobId, OrderReason, Outcome,
-    PauseCause, Reason, Seconds, Status,
+    Action, Allocation, AttemptId, CheckpointCause, Cores, CpuSet, Exit, Habits, JobId,
+    OrderReason, Outcome, Parting, PauseCause, Reason, Seconds, Status,
 };
 use crate::policy::admit::Ramp;
 use crate::policy::remedy::Watch;
@@ -24,8 +24,7 @@ impl Scheduler<'_> {
         if !self.settings.replay {
             self.book(job, &mut allocation, region, habits);
         }
-        let expectation =
-            self.predictions.expect(&self.jobs[job], self.cluster.machine_for(&allocation));
+        let expectation = self.task_on(job, self.cluster.machine_for(&allocation)).expectation;
         let expected =
             expectation.seconds_on(allocation.real_width()).filter(|seconds| seconds.is_finite());
 
@@ -42,6 +41,9 @@ impl Scheduler<'_> {
         self.running.insert(job, running);
         if self.jobs[job].is_service() {
             self.queue.release_dependents(job);
+        }
+        if self.checkpoints.are_used() {
+            reason.order = self.begin_saving(job, allocation.width).unwrap_or(reason.order);
         }
         self.join_crowd(job);
         self.arm_timeout(job);
@@ -101,7 +103,8 @@ impl Scheduler<'_> {
     pub(super) fn arm_timeout(&mut self, job: JobId) {
         let Some(timeout) = self.jobs[job].timeout else { return };
         let running = &self.running[&job];
-        let left = (timeout - running.active(self.now)).max(Seconds::ZERO);
+        let earlier = self.checkpoints.of(job).map_or(Seconds::ZERO, |saver| saver.earlier);
+        let left = (timeout - earlier - running.active(self.now)).max(Seconds::ZERO);
         let deadline =
             self.now + left * (1.0 / running.allocation.presence().max(f64::MIN_POSITIVE));
         self.running_mut(job).deadline = Some(deadline);
@@ -140,26 +143,43 @@ impl Scheduler<'_> {
             .into_iter()
             .map(|job| Action::Drop { job, status: Status::Cancelled });
         self.actions.extend(dropped);
+        self.give_up_returns();
     }
 
     pub(super) fn interrupt(&mut self) {
         self.drain();
         for job in self.running.keys().copied().collect::<Vec<JobId>>() {
-            self.kill(job, Status::Cancelled);
+            if !self.ask(job, CheckpointCause::Interrupt) {
+                self.kill(job, Status::Cancelled);
+            }
         }
     }
 
     pub(super) fn on_ended(&mut self, attempt: AttemptId, outcome: &Outcome) {
         let job = attempt.job;
+        let next_width = self.end_saving(job, outcome);
+        self.forgo_move(job);
         let mut running = self.vacate(job);
         self.slices.steady_since = self.now;
-        let status = match (outcome.killed, outcome.exit) {
-            (true, _) | (_, Exit::Lost) => running.verdict.unwrap_or(Status::Cancelled),
-            (false, Exit::SUCCESS) => Status::Succeeded,
-            (false, _) => Status::Failed,
+        let (status, is_excused) = match (outcome.parting, outcome.killed, outcome.exit) {
+            (Parting::Finished, ..) => (Status::Succeeded, false),
+            (Parting::Requested, ..) if running.verdict.is_none() => (Status::Cancelled, true),
+            (Parting::Struck, ..) if running.verdict.is_none() && !self.queue.is_closed() => {
+                (Status::Failed, true)
+            }
+            (Parting::Requested, ..) | (_, true, _) | (.., Exit::Lost) => {
+                (running.verdict.unwrap_or(Status::Cancelled), false)
+            }
+            (Parting::Plain, false, Exit::SUCCESS) => (Status::Succeeded, false),
+            _ => (Status::Failed, false),
         };
         let failed = matches!(status, Status::Failed | Status::TimedOut);
-        let retry = failed && attempt.number <= self.jobs[job].retries && !self.queue.is_closed();
+        let retry = (is_excused
+            || failed && self.queue.count_failure(job) <= self.jobs[job].retries)
+            && !self.queue.is_closed();
+        if !retry {
+            self.look_again(running.allocation.node);
+        }
         let Outcome { exit, cache_use, .. } = *outcome;
         self.actions.push(Action::Conclude { attempt, status, exit, retry, cache_use });
         if let Some(ramp) = self.ramps.get_mut(&self.jobs[job].app) {
@@ -169,7 +189,7 @@ impl Scheduler<'_> {
 
         if status == Status::Succeeded {
             self.queue.succeed(job);
-            if !self.settings.replay && !self.jobs[job].is_service() {
+            if self.watches() && !self.jobs[job].is_service() {
                 // A run on several core types is of the node as a whole.
                 let machine = self.cluster.machines_under(&running.allocation).next();
                 let machine = machine.unwrap_or(self.pools[running.allocation.node].machine);
@@ -187,7 +207,7 @@ impl Scheduler<'_> {
                 self.actions.extend(lessons.into_iter().map(Action::Learn));
             }
         } else if retry {
-            self.queue.make_ready(job);
+            self.bring_again(job, &running.allocation, next_width);
         } else {
             let skipped = self
                 .queue

@@ -3,6 +3,7 @@
 //! A driver passes on everything that has happened with [`Scheduler::handle`], then calls
 //! [`Scheduler::decide`] once, so that jobs which end together free their cores together.
 
+mod checkpoints;
 mod dispatch;
 mod in_line;
 mod lifecycle;
@@ -10,8 +11,10 @@ mod matches;
 mod moves;
 mod neighbours;
 mod pace;
+mod packs;
 mod pool;
 mod queue;
+mod rebalance;
 mod remedies;
 mod replan;
 mod room;
@@ -36,8 +39,8 @@ use self::running::Running;
 pub use self::settings::{Settings, TimeshareSettings, WayRule};
 use self::sites::Sites;
 use crate::model::{
-    Action, AppId, AttemptId, Cluster, Cores, Event, IdVec, Job, JobId, MachineId, NodeId,
-    PauseCause, Predictions, Sample, Seconds,
+    Action, AppId, AttemptId, Cluster, Cores, Event, Expectation, IdVec, Job, JobId, MachineId,
+    NodeId, PauseCause, Predictions, Sample, Seconds,
 };
 use crate::policy::admit::Ramp;
 use crate::policy::order::Line;
@@ -87,6 +90,14 @@ pub struct Scheduler<'batch> {
     /// Slowdowns that remedies have shown, by machine, victim and neighbour.
     findings: BTreeMap<(MachineId, AppId, AppId), f64>,
     slices: timeshare::Slices,
+    checkpoints: checkpoints::Checkpoints,
+    moves: rebalance::Moves,
+    /// Jobs run in packs. They are then not watched, and teach nothing.
+    is_packed: bool,
+    /// Jobs of a pack whose cores have failed.
+    displaced: BTreeSet<JobId>,
+    /// For a replay, the cores of each node that have failed and are off the line's floor.
+    withheld: BTreeMap<NodeId, Cores>,
     suspended: bool,
     timer: Seconds,
     now: Seconds,
@@ -107,7 +118,7 @@ impl<'batch> Scheduler<'batch> {
             |passing| Box::new(Line::new(passing, depth, Floor::new(cluster, settings.exclusive)));
         let work = jobs.values().filter(|job| !job.is_service());
         let minds_cache = !settings.replay && predictions.minds_cache(jobs.values());
-        Self {
+        let mut scheduler = Self {
             line: settings.line.map(line),
             cluster,
             minds_cache,
@@ -143,11 +154,23 @@ impl<'batch> Scheduler<'batch> {
             mixing: None,
             kept_apart: BTreeSet::new(),
             slices: timeshare::Slices::default(),
+            checkpoints: checkpoints::Checkpoints::new(jobs),
+            moves: rebalance::Moves::default(),
+            is_packed: false,
+            displaced: BTreeSet::new(),
+            withheld: BTreeMap::new(),
             suspended: false,
             timer: Seconds::NEVER,
             now: Seconds::ZERO,
             actions: Vec::new(),
-        }
+        };
+        scheduler.is_packed = scheduler.suits_packs();
+        scheduler
+    }
+
+    /// Whether samples of running jobs can change any decision.
+    pub fn watches(&self) -> bool {
+        !self.settings.replay && !self.is_packed
     }
 
     pub fn handle(&mut self, now: Seconds, event: Event) {
@@ -159,10 +182,21 @@ impl<'batch> Scheduler<'batch> {
             Event::Sampled { attempt, sample } if self.is_current(attempt) => {
                 self.on_sampled(attempt.job, &sample)
             }
-            Event::Ended { .. } | Event::Sampled { .. } => {}
+            Event::Answered { attempt, answer } if self.is_current(attempt) => {
+                self.on_answered(attempt.job, answer)
+            }
+            Event::Ended { .. } | Event::Sampled { .. } | Event::Answered { .. } => {}
+            Event::Inherited { job, savings } => self.checkpoints.inherit(job, savings),
+            Event::Capacity { node, cores } => {
+                self.pools[node].set_cores(cores);
+                self.withheld.entry(node).or_default();
+                self.planning.outdate();
+                self.look_again(node);
+            }
             Event::NodeChanged { node, conditions } => {
                 if self.pools[node].set_conditions(conditions) {
                     self.planning.outdate();
+                    self.look_again(node);
                 }
             }
             Event::Fitted { app, machine, profile } => {
@@ -190,9 +224,11 @@ impl<'batch> Scheduler<'batch> {
     pub fn decide(&mut self, now: Seconds) -> Vec<Action> {
         self.now = now;
         let mut timer = Seconds::NEVER;
-        let adjusts_holdings = !self.settings.replay && self.settings.timeshare.is_none();
+        let adjusts_holdings = self.watches() && self.settings.timeshare.is_none();
         if !self.suspended {
             self.enforce_timeouts();
+            self.ask_those_due();
+            self.start_returning();
             self.end_services_if_due();
             (0..self.queue.admit(now)).for_each(|_| self.planning.earn());
             if adjusts_holdings && !self.settings.is_plan() {
@@ -201,7 +237,7 @@ impl<'batch> Scheduler<'batch> {
             if !self.settings.replay {
                 self.replan_if_due();
             }
-            timer = self.dispatch();
+            timer = self.dispatch().min(self.rebalance_where_due());
             self.end_services_if_in_the_way();
             for node in self.pools.ids().take_while(|_| adjusts_holdings) {
                 self.fill_big_cores(node);
@@ -214,6 +250,7 @@ impl<'batch> Scheduler<'batch> {
             self.freshly_split.clear();
             let deadline = self.deadlines.first().map_or(Seconds::NEVER, |&(deadline, _)| deadline);
             timer = timer.min(deadline).min(self.queue.next_arrival());
+            timer = timer.min(self.checkpoints.next_due());
         }
         if timer != self.timer {
             self.timer = timer;
@@ -232,6 +269,17 @@ impl<'batch> Scheduler<'batch> {
 
     fn running_mut(&mut self, job: JobId) -> &mut Running {
         self.running.get_mut(&job).expect("the job is running")
+    }
+
+    /// The kind of core that a job runs on, or else the first.
+    fn machine_of(&self, job: JobId) -> MachineId {
+        let running = self.running.get(&job).filter(|_| self.cluster.machines.len() > 1);
+        running.map_or(MachineId(0), |running| self.cluster.machine_for(&running.allocation))
+    }
+
+    /// What is expected of all of a job, whatever it has saved.
+    fn whole(&self, job: JobId) -> Expectation<'_> {
+        self.predictions.expect(&self.jobs[job], self.machine_of(job))
     }
 
     fn on_sampled(&mut self, job: JobId, sample: &Sample) {

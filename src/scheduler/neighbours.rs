@@ -7,9 +7,9 @@ use crate::model::{Cores, JobId, NodeId, OrderReason, Seconds};
 use crate::policy::pair::{Candidate, is_worth_joining, loss_beside};
 
 impl Scheduler<'_> {
-    /// A replay learns nothing, so what it knows of neighbours never changes.
+    /// A replay or a pack teaches nothing, so what is known of neighbours never changes.
     fn minds_crowds(&self) -> bool {
-        !self.settings.replay || self.predictions.has_interference()
+        self.watches() || self.predictions.has_interference()
     }
 
     /// A job starts to run on its node, or goes on after it gave way to another.
@@ -35,7 +35,7 @@ impl Scheduler<'_> {
             self.pools[node].crowd.remove(app, cores);
             (self.pools[node].crowd_since, self.pools[node].has_changed) = (self.now, true);
         }
-        if self.settings.replay || self.settings.is_plan() {
+        if !self.watches() || self.settings.is_plan() {
             return;
         }
         let pool = &self.pools[leaving.allocation.node];

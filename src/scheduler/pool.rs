@@ -95,7 +95,12 @@ impl Pool {
     }
 
     pub fn unheld(&self) -> Cores {
-        self.cores - self.held
+        self.cores.saturating_sub(self.held)
+    }
+
+    /// Some have failed, or come back.
+    pub fn set_cores(&mut self, cores: Cores) {
+        (self.cores, self.unsettled) = (cores, true);
     }
 
     /// Cores that neither a job nor other people's work is using.

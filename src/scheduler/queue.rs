@@ -34,6 +34,8 @@ enum Phase {
 struct Entry {
     phase: Phase,
     attempts: u32,
+    /// Those that failed by the job's own doing.
+    failures: u32,
     intent: Intent,
     dependents: Vec<JobId>,
 }
@@ -61,6 +63,7 @@ impl Queue {
         let entry = |(id, job): (JobId, &Job)| Entry {
             phase: Phase::Blocked(0),
             attempts: 0,
+            failures: 0,
             intent: Intent {
                 rank: if job.is_service() { 0 } else { id.0 + 1 },
                 width: job.widths.narrowest(),
@@ -226,6 +229,12 @@ impl Queue {
         entry.phase = Phase::Running;
         entry.attempts += 1;
         entry.attempts
+    }
+
+    /// Returns how often it has failed in all.
+    pub fn count_failure(&mut self, job: JobId) -> u32 {
+        self.entries[job].failures += 1;
+        self.entries[job].failures
     }
 
     pub fn make_ready(&mut self, job: JobId) {

@@ -56,7 +56,7 @@ impl Budget {
 
 impl Scheduler<'_> {
     pub(super) fn replan_if_due(&mut self) {
-        if self.settings.starts_together() {
+        if self.settings.starts_together() || self.is_packed {
             return self.rank_by_arrival();
         }
         if self.is_taking_turns && !(self.running.is_empty() && self.turns.is_empty()) {
@@ -146,6 +146,9 @@ impl Scheduler<'_> {
         let intents = Vec::from_iter(tasks.iter().zip(0..).map(intent));
         drop(tasks);
         self.queue.adopt(intents);
+        if self.is_packed {
+            self.rank_for_packs();
+        }
     }
 
     fn tasks(&self, unfinished: &[JobId]) -> Vec<Task<'_>> {
@@ -199,7 +202,10 @@ impl Scheduler<'_> {
 
     pub(super) fn task_on(&self, id: JobId, machine: MachineId) -> Task<'_> {
         let job = &self.jobs[id];
-        let expectation = self.predictions.expect(job, machine);
+        let mut expectation = self.predictions.expect(job, machine);
+        if let Some((curve, size)) = &mut expectation.curve {
+            *size *= self.checkpoints.attempt_part(id, curve, *size);
+        }
         Task { guess: self.queue.intent(id).guess, ..Task::new(id, job, expectation) }
     }
 

@@ -173,6 +173,11 @@ impl Running {
         self.paused_for += now - self.paused_since.take().unwrap_or(now);
     }
 
+    /// It goes on from a checkpoint, so its time is not that of the job.
+    pub fn note_partial(&mut self) {
+        self.disturbed = true;
+    }
+
     /// Called when it is given more cores.
     pub fn note_growth(&mut self) {
         self.disturbed |= self.allocation.held > self.held_at_start.max(self.allocation.width);
@@ -188,7 +193,7 @@ impl Running {
     }
 
     /// How long its work so far would have taken alone.
-    fn done(&self, now: Seconds) -> Seconds {
+    pub fn done(&self, now: Seconds) -> Seconds {
         let (active, done) = self.last_change;
         done + (self.active(now) - active) * (1.0 / self.slowdown)
     }

@@ -1,9 +1,10 @@
 //! The policies and limits that a scheduler runs under.
 
-use crate::model::{Objective, Seconds, Timeshare};
+use crate::model::{Hazard, Objective, Seconds, Timeshare};
 use crate::policy::order::Passing;
 use crate::policy::pair::matching;
 use crate::policy::place::seating;
+use crate::policy::rebalance;
 use crate::policy::split::shares;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -34,6 +35,8 @@ pub struct Settings {
     pub ways: WayRule,
     /// `None` gives each job cores of its own.
     pub timeshare: Option<TimeshareSettings>,
+    pub rebalance: rebalance::Method,
+    pub hazard: Hazard,
     /// What a job is taken to lose on other cores of its node.
     pub move_cost: Seconds,
     /// And on another node. `None` if the driver cannot move jobs there.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::behaviour::Behaviour;
 use super::engine::simulate;
+use super::failures::Failures;
 use super::schedule::{Observer, Schedule};
 use super::summary::{Fate, Summary};
 use super::truth::Noise;
@@ -32,6 +33,7 @@ pub struct Scenario<'batch> {
     pub profiling: Option<Option<Seconds>>,
     pub move_cost: Seconds,
     pub migration_cost: Seconds,
+    pub failures: &'batch Failures,
 }
 
 impl Scenario<'_> {
@@ -82,7 +84,9 @@ impl Scenario<'_> {
             Scheduler::new(&jobs, &self.left_out, self.cluster, knowledge.predictions(), settings);
         let mut truth = Behaviour::new(self, self.jobs.ids().collect(), noise);
         let mut schedule = Schedule::new(self.jobs.len(), profiling);
-        simulate(scheduler, &mut truth, self.physics(noise), |now, action, news| {
+        let (failures, hazard) = (Some((self.failures, self.cluster)), settings.hazard);
+        let physics = Physics { failures, hazard, ..self.physics(noise) };
+        schedule.losses = simulate(scheduler, &mut truth, physics, |now, action, news| {
             schedule.note(now, &action, observer);
             if let Action::Learn(lesson) = action {
                 news.extend(knowledge.learn(&lesson).1);
@@ -92,9 +96,9 @@ impl Scenario<'_> {
 
         let fates = schedule.started().map(|(id, booking)| Fate {
             submit: self.jobs[id].arrival,
-            start: booking.start,
+            start: booking.first_start,
             end: booking.end,
-            alone: truth.alone[id].min(booking.end - booking.start),
+            alone: truth.alone[id].min(booking.end - booking.first_start),
             is_over_limit: booking.status == Status::TimedOut
                 || booking.end - booking.start > self.jobs[id].estimate * (1.0 + 1e-9),
             is_service: self.jobs[id].is_service(),
@@ -106,9 +110,9 @@ impl Scenario<'_> {
         (schedule, summary)
     }
 
-    fn physics(&self, noise: Noise) -> Physics {
+    fn physics(&self, noise: Noise) -> Physics<'static> {
         let Self { move_cost, migration_cost, .. } = *self;
-        Physics { samples: true, move_cost, migration_cost, noise, one_at_a_time: false }
+        Physics { samples: true, move_cost, migration_cost, noise, ..Physics::default() }
     }
 
     /// Runs the profiler's trials on the first node. Returns all that is known then, and the time spent.

@@ -6,8 +6,8 @@ use super::batch::Scenario;
 use super::telemetry::Signal;
 use super::truth::{Noise, Stretch, Truth};
 use crate::model::{
-    Allocation, AppId, AttemptId, Cores, IdVec, Interference, Job, JobId, NodeId, Phase, Seconds,
-    Structure,
+    Allocation, AppId, AttemptId, Checkpointing, Cores, IdVec, Interference, Job, JobId, NodeId,
+    Phase, Seconds, Structure,
 };
 
 /// A service keeps as many threads awake as leave each of them this busy.
@@ -165,6 +165,10 @@ impl Truth for Behaviour<'_> {
 
     fn interference(&self, node: NodeId) -> Option<&Interference> {
         self.scenario.truth.interference(self.scenario.cluster.machine_of(node))
+    }
+
+    fn checkpointing(&self, job: JobId) -> Option<Checkpointing> {
+        self.job(job).checkpointing().copied()
     }
 
     fn signal(&self, job: JobId) -> Option<Signal> {

@@ -1,5 +1,6 @@
 //! The event loop. It drives the scheduler as the live master does.
 
+use super::losses::Losses;
 use super::truth::Truth;
 use super::world::{Physics, World};
 use crate::model::{Action, Event, Seconds};
@@ -10,9 +11,10 @@ use crate::scheduler::Scheduler;
 pub fn simulate(
     mut scheduler: Scheduler<'_>,
     truth: &mut impl Truth,
-    physics: Physics,
+    physics: Physics<'_>,
     mut sink: impl FnMut(Seconds, Action, &mut Vec<Event>),
-) {
+) -> Losses {
+    let physics = Physics { samples: physics.samples && scheduler.watches(), ..physics };
     let mut world = World::new(truth, physics);
     let (mut timer, mut news) = (Seconds::NEVER, Vec::new());
     loop {
@@ -32,7 +34,7 @@ pub fn simulate(
         // A timer that rounding has put a hair before an end is meant for that end.
         world.now = if timer > now && timer < next * (1.0 - 1e-12) { timer } else { next };
         if scheduler.is_finished() || !world.now.is_finite() {
-            return;
+            return world.losses;
         }
         let most_events = match physics.one_at_a_time {
             true => usize::from(timer > world.now || timer <= now),

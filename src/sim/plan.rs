@@ -7,8 +7,8 @@ use super::engine::simulate;
 use super::truth::{Stretch, Truth};
 use super::world::Physics;
 use crate::model::{
-    Action, Allocation, AppId, AttemptId, Cache, Cluster, DenseId, IdVec, Interference, Job, JobId,
-    NodeId, Predictions, Reason, Seconds,
+    Action, Allocation, AppId, AttemptId, Cache, Checkpointing, Cluster, Cores, DenseId, Hazard,
+    IdVec, Interference, Job, JobId, NodeId, Predictions, Reason, Seconds,
 };
 use crate::policy::order::{Task, guess_unknown_times};
 use crate::scheduler::{Scheduler, Settings, WayRule};
@@ -28,6 +28,8 @@ pub struct Stint {
     first_slowdown: f64,
     /// The jobs on its node for a tenth of its time or more, up to a limit.
     pub beside: Vec<JobId>,
+    /// When it is restarted at another width, and that width.
+    pub moves: Vec<(Seconds, Cores)>,
 }
 
 impl Stint {
@@ -42,6 +44,7 @@ struct AsPredicted<'plan> {
     tasks: Vec<Task<'plan>>,
     predictions: &'plan Predictions,
     cluster: &'plan Cluster,
+    hazard: Hazard,
     is_intricate: bool,
     /// What each job lost to the part of the cache that it started with.
     first_losses: RefCell<BTreeMap<JobId, f64>>,
@@ -60,7 +63,9 @@ impl Truth for AsPredicted<'_> {
     ) -> Option<Stretch> {
         let (task, width) = (&self.tasks[attempt.job.index()], allocation.width);
         let expectation = self.predictions.expect(task.job, self.cluster.machine_for(allocation));
-        let expected = expectation.seconds_on(allocation.real_width());
+        // A job that could never finish is refused before it is planned.
+        let with_failures = |work| self.hazard.expected(task.job.checkpointing(), width, work);
+        let expected = expectation.seconds_on(allocation.real_width()).map(with_failures);
         (number == 0).then(|| match task.job.is_service() {
             true => Stretch::endless(width.as_f64()),
             false => Stretch::new(expected.unwrap_or(task.seconds(width)), width.as_f64()),
@@ -69,6 +74,10 @@ impl Truth for AsPredicted<'_> {
 
     fn interference(&self, node: NodeId) -> Option<&Interference> {
         self.predictions.interference(self.cluster.machine_of(node))
+    }
+
+    fn checkpointing(&self, job: JobId) -> Option<Checkpointing> {
+        self.tasks[job.index()].job.checkpointing().copied()
     }
 
     fn is_intricate(&self) -> bool {
@@ -106,37 +115,44 @@ pub fn plan(
         jobs.iter().map(|(id, job)| Task::new(id, job, predictions.expect(job, machine))).collect();
     guess_unknown_times(&mut tasks);
     let is_intricate = predictions.is_intricate(cluster, jobs.values());
-    let mut truth =
-        AsPredicted { tasks, predictions, cluster, is_intricate, first_losses: RefCell::default() };
+    let (hazard, first_losses) = (settings.hazard, RefCell::default());
+    let mut truth = AsPredicted { tasks, predictions, cluster, hazard, is_intricate, first_losses };
 
     let mut stints: Vec<Stint> = Vec::new();
     let settings = Settings { ways: WayRule::Kept, ..settings };
     let scheduler = Scheduler::new(&jobs, done, cluster, predictions.clone(), settings);
     let mut running = BTreeMap::new();
-    simulate(scheduler, &mut truth, Physics::default(), |now, action, _| match action {
-        Action::Start { attempt, allocation, expected: alone, reason } => {
-            running.insert(attempt.job, stints.len());
-            stints.push(Stint {
-                job: attempt.job,
-                allocation,
-                reason,
-                start: now,
-                end: now,
-                alone,
-                first_slowdown: 1.0,
-                beside: Vec::new(),
-            });
-        }
-        Action::Conclude { attempt, .. } => {
-            if let Some(index) = running.remove(&attempt.job) {
-                let stint = &mut stints[index];
-                stint.end = now;
-                if jobs[attempt.job].is_service() {
-                    stint.alone = Some(now - stint.start);
+    simulate(scheduler, &mut truth, Physics { hazard, ..Physics::default() }, |now, action, _| {
+        match action {
+            Action::Start { attempt, allocation, .. } if running.contains_key(&attempt.job) => {
+                let stint: &mut Stint = &mut stints[running[&attempt.job]];
+                stint.moves.push((now, allocation.width));
+            }
+            Action::Start { attempt, allocation, expected: alone, reason } => {
+                running.insert(attempt.job, stints.len());
+                stints.push(Stint {
+                    job: attempt.job,
+                    allocation,
+                    reason,
+                    start: now,
+                    end: now,
+                    alone,
+                    first_slowdown: 1.0,
+                    beside: Vec::new(),
+                    moves: Vec::new(),
+                });
+            }
+            Action::Conclude { attempt, retry: false, .. } => {
+                if let Some(index) = running.remove(&attempt.job) {
+                    let stint = &mut stints[index];
+                    stint.end = now;
+                    if jobs[attempt.job].is_service() {
+                        stint.alone = Some(now - stint.start);
+                    }
                 }
             }
+            _ => {}
         }
-        _ => {}
     });
     list_neighbours(&mut stints, cluster);
     if is_intricate || predictions.has_interference() {

@@ -1,22 +1,56 @@
 //! One simulated attempt: how far it is, how fast it goes, and what an agent would see of it.
 
+use super::losses::{Account, Stalls};
 use super::telemetry::{Signal, Telemetry};
 use super::truth::Stretch;
-use crate::model::{Allocation, AttemptId, Bytes, Exit, Outcome, Progress, Sample, Seconds};
+use crate::model::{
+    Allocation, AttemptId, Bytes, Cores, Exit, NodeId, Outcome, Parting, Progress, Sample, Seconds,
+};
 
 /// As the agent samples at first. While a job stays in one phase, later samples would all be alike,
 /// so they are merged into ever longer ones.
 const SAMPLE_INTERVAL: Seconds = Seconds(0.1);
 
+/// How far a job is.
+#[derive(Clone, Copy)]
+pub struct Position {
+    /// The attempt that began the work, whose noise holds for all that go on with it.
+    pub origin: AttemptId,
+    pub phase: usize,
+    /// The part of that which is left.
+    pub left: f64,
+}
+
+impl Position {
+    pub fn first(origin: AttemptId) -> Self {
+        Self { origin, phase: 0, left: 1.0 }
+    }
+}
+
+/// A checkpoint that is being written.
+#[derive(Clone, Copy)]
+pub struct Saving {
+    pub began: Seconds,
+    pub stops: bool,
+}
+
 pub struct Process {
     pub attempt: AttemptId,
+    pub origin: AttemptId,
     pub allocation: Allocation,
     pub phase: usize,
     pub stretch: Stretch,
     pub slowdown: f64,
     pub is_paused: bool,
-    /// It does nothing before this, because it has been moved.
+    /// It does nothing before this, because it is being moved, saved or recovered.
     pub stalled_until: Seconds,
+    account: Account,
+    pub stalls: Stalls,
+    /// It is complete when the stall ends.
+    pub saving: Option<Saving>,
+    pub checkpoints: u64,
+    /// How long it has worked since the last.
+    pub unsaved: Seconds,
     /// The number of its entry in the agenda. Older entries are void.
     pub appointment: u64,
     pub telemetry: Option<Box<Telemetry>>,
@@ -32,11 +66,22 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn new(attempt: AttemptId, allocation: Allocation, stretch: Stretch, now: Seconds) -> Self {
+    pub fn new(
+        attempt: AttemptId,
+        allocation: Allocation,
+        (Position { origin, phase, left }, stretch): (Position, Stretch),
+        now: Seconds,
+    ) -> Self {
         Self {
             attempt,
+            origin,
             allocation,
-            phase: 0,
+            phase,
+            account: Account::Move,
+            stalls: Stalls::default(),
+            saving: None,
+            checkpoints: 0,
+            unsaved: Seconds::ZERO,
             stretch,
             slowdown: 1.0,
             is_paused: false,
@@ -45,7 +90,7 @@ impl Process {
             started: now,
             telemetry: None,
             steady_since: now,
-            left: 1.0,
+            left,
             updated: now,
             cpu_time: Seconds::ZERO,
             sample: (now, 0.0, 0.0),
@@ -60,7 +105,11 @@ impl Process {
             return;
         }
         let worked = now - since.max(self.stalled_until);
+        if self.stalled_until > since {
+            self.stalls.book(self.account, self.stalled_until.min(now) - since);
+        }
         if worked > Seconds::ZERO {
+            self.unsaved += worked;
             self.left = (self.left - worked / (self.stretch.seconds * self.drag())).max(0.0);
         }
         if let Some(telemetry) = &mut self.telemetry {
@@ -70,6 +119,31 @@ impl Process {
         self.cpu_time += (now - since) * busy;
         self.sample.1 += (now - since).0 * busy;
         self.sample.2 += (now - since).0 * self.stretch.threads;
+    }
+
+    pub fn stall(&mut self, until: Seconds, account: Account) {
+        (self.stalled_until, self.account) = (until, account);
+    }
+
+    pub fn save(&mut self) -> Position {
+        self.checkpoints += u64::from(self.account == Account::Checkpoint);
+        (self.saving, self.unsaved) = (None, Seconds::ZERO);
+        Position { origin: self.origin, phase: self.phase, left: self.left }
+    }
+
+    /// When its phase or its checkpoint ends.
+    pub fn next_change(&self) -> Seconds {
+        if self.saving.is_some() { self.stalled_until.max(self.updated) } else { self.phase_end() }
+    }
+
+    /// Those whose failure would end it.
+    pub fn cores_on(&self, node: NodeId) -> f64 {
+        let allocation = &self.allocation;
+        match allocation.further.iter().find(|&&(other, _)| other == node) {
+            Some((_, cores)) => cores.as_f64(),
+            None if allocation.held > Cores::ZERO => allocation.held.as_f64(),
+            None => allocation.portion.unwrap_or_default(),
+        }
     }
 
     /// How much longer its phase takes than undisturbed.
@@ -144,8 +218,12 @@ impl Process {
         })
     }
 
-    pub fn outcome(&self, killed: bool) -> Outcome {
-        let exit = if self.stretch.seconds.is_finite() { Exit::SUCCESS } else { Exit::Code(1) };
+    pub fn outcome(&self, killed: bool, parting: Parting) -> Outcome {
+        let exit = match parting {
+            Parting::Struck => Exit::Lost,
+            _ if self.stretch.seconds.is_finite() => Exit::SUCCESS,
+            _ => Exit::Code(1),
+        };
         Outcome {
             exit,
             killed,
@@ -153,6 +231,7 @@ impl Process {
             cpu_time: self.cpu_time,
             peak_memory: Bytes::ZERO,
             cache_use: Default::default(),
+            parting,
         }
     }
 }

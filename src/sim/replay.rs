@@ -6,6 +6,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::engine::simulate;
+use super::failures::Failures;
 use super::schedule::{Observer, Schedule};
 use super::summary::{Fate, Summary};
 use super::truth::{Noise, Stretch, Truth};
@@ -21,6 +22,7 @@ pub struct Replay<'log> {
     pub log: &'log Log,
     pub cluster: &'log Cluster,
     pub sharing: Option<&'log Sharing>,
+    pub failures: &'log Failures,
 }
 
 /// What is assumed of jobs on a shared node.
@@ -102,8 +104,10 @@ impl Replay<'_> {
             noise,
         };
         let mut schedule = Schedule::new(jobs.len(), Seconds::ZERO);
-        let physics = Physics { one_at_a_time: true, ..Physics::default() };
-        simulate(scheduler, &mut truth, physics, |now, action, _| {
+        let (failures, hazard) = (Some((self.failures, self.cluster)), settings.hazard);
+        let physics =
+            Physics { one_at_a_time: true, failures, hazard, noise, ..Physics::default() };
+        schedule.losses = simulate(scheduler, &mut truth, physics, |now, action, _| {
             schedule.note(now, &action, observer)
         });
         schedule.report(observer);
@@ -114,7 +118,7 @@ impl Replay<'_> {
             let limit = if logged.run < logged.estimate { logged.estimate } else { Seconds::NEVER };
             Fate {
                 submit: logged.submit,
-                start: booking.start,
+                start: booking.first_start,
                 end: booking.end,
                 alone: logged.run * noise.factor(AttemptId { job: id, number: 1 }),
                 is_over_limit: booking.end - booking.start > limit,

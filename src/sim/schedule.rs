@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use crate::model::{Action, Cores, IdVec, JobId, NodeId, RegrantCause, Remedies, Seconds, Status};
+use super::losses::Losses;
+use crate::model::{
+    Action, Cores, Exit, IdVec, JobId, NodeId, RegrantCause, Remedies, Seconds, Status,
+};
 
 /// What the caller wants of a simulation while it runs.
 #[derive(Clone, Copy)]
@@ -17,6 +20,8 @@ pub struct Observer<'caller> {
 #[derive(Clone, Debug)]
 pub struct Booking {
     pub start: Seconds,
+    /// That of the attempt whose work it goes on with, after moves and failures of the hardware.
+    pub first_start: Seconds,
     pub end: Seconds,
     pub cores: Cores,
     pub status: Status,
@@ -35,6 +40,7 @@ pub struct Schedule {
     /// Spent before the first job could start.
     pub profiling: Seconds,
     pub remedies: Remedies,
+    pub losses: Losses,
     shares: Vec<(NodeId, Cores)>,
     unreported: u64,
 }
@@ -44,15 +50,26 @@ impl Schedule {
 
     pub(super) fn new(jobs: usize, profiling: Seconds) -> Self {
         let (start, end, cores, real_cores, shares) = Default::default();
-        let bookings =
-            vec![Booking { start, end, cores, status: Status::Waiting, real_cores, shares }; jobs]
-                .into();
+        let bookings = vec![
+            Booking {
+                start,
+                first_start: start,
+                end,
+                cores,
+                status: Status::Waiting,
+                real_cores,
+                shares
+            };
+            jobs
+        ]
+        .into();
         Self {
             bookings,
             core_seconds: 0.0,
             moves: 0,
             profiling,
             remedies: Remedies::default(),
+            losses: Losses::default(),
             shares: Vec::new(),
             unreported: 0,
         }
@@ -69,8 +86,12 @@ impl Schedule {
                     self.shares.extend(allocation.shares());
                 }
                 let shares = first..self.shares.len() as u32;
+                let last = &self.bookings[attempt.job];
+                let goes_on = last.status == Status::Waiting && last.cores > Cores::ZERO;
+                self.moves += u64::from(goes_on && last.cores != allocation.width);
                 self.bookings[attempt.job] = Booking {
                     start: now,
+                    first_start: if goes_on { last.first_start } else { now },
                     end: now,
                     cores: allocation.width,
                     status: Status::Running,
@@ -78,11 +99,13 @@ impl Schedule {
                     shares,
                 };
             }
-            Action::Conclude { attempt, status, .. } => {
+            Action::Conclude { attempt, status, exit, retry, .. } => {
                 let booking = &mut self.bookings[attempt.job];
-                (booking.end, booking.status) = (now, status);
+                let goes_on = retry && (status == Status::Cancelled || exit == Exit::Lost);
+                (booking.end, booking.status) =
+                    (now, if goes_on { Status::Waiting } else { status });
                 self.core_seconds += (now - booking.start).0 * f64::from(booking.real_cores);
-                self.unreported += 1;
+                self.unreported += u64::from(!retry);
                 if self.unreported == Self::JOBS_PER_REPORT {
                     self.report(observer);
                 }

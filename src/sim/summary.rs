@@ -33,6 +33,8 @@ pub struct Summary {
     pub bounded_slowdown: Percentiles,
     pub users: Vec<Sums>,
     pub apps: Vec<Sums>,
+    /// It was given up, so the figures mean nothing.
+    pub is_endless: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -52,6 +54,14 @@ pub struct Figures<Value> {
     pub failed: Value,
     pub moves: Value,
     pub profiling: Value,
+    /// Those that struck a job.
+    pub failures: Value,
+    pub checkpoints: Value,
+    /// These four are summed over the jobs.
+    pub lost_work: Value,
+    pub checkpoint_time: Value,
+    pub move_time: Value,
+    pub recovery_time: Value,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -108,6 +118,7 @@ impl Summary {
             makespan = makespan.max(fate.end.0);
         }
         let mean = |sum: f64| sum / all.jobs.max(1.0);
+        let losses = schedule.losses;
         let figures = Figures {
             makespan,
             mean_wait: mean(all.wait),
@@ -121,9 +132,15 @@ impl Summary {
             failed: schedule.failed() as f64,
             moves: schedule.moves as f64,
             profiling: schedule.profiling.0,
+            failures: losses.failures as f64,
+            checkpoints: losses.checkpoints as f64,
+            lost_work: losses.work.0,
+            checkpoint_time: losses.stalls.checkpoints.0,
+            move_time: losses.stalls.moves.0,
+            recovery_time: losses.stalls.recoveries.0,
         };
         let [wait, flow, bounded_slowdown] = [waits, flows, slowdowns].map(Percentiles::of);
-        Self { figures, wait, flow, bounded_slowdown, users, apps }
+        Self { figures, wait, flow, bounded_slowdown, users, apps, is_endless: losses.is_endless }
     }
 }
 
@@ -153,6 +170,12 @@ impl Figures<f64> {
             failed: of(|run| run.failed),
             moves: of(|run| run.moves),
             profiling: of(|run| run.profiling),
+            failures: of(|run| run.failures),
+            checkpoints: of(|run| run.checkpoints),
+            lost_work: of(|run| run.lost_work),
+            checkpoint_time: of(|run| run.checkpoint_time),
+            move_time: of(|run| run.move_time),
+            recovery_time: of(|run| run.recovery_time),
         }
     }
 }

@@ -5,7 +5,9 @@ use rand_chacha::ChaCha8Rng;
 use rand_distr::{Distribution, StandardNormal};
 
 use super::telemetry::Signal;
-use crate::model::{Allocation, AppId, AttemptId, Cores, Interference, JobId, NodeId, Seconds};
+use crate::model::{
+    Allocation, AppId, AttemptId, Checkpointing, Cores, Interference, JobId, NodeId, Seconds,
+};
 
 pub trait Truth {
     fn app(&self, job: JobId) -> AppId;
@@ -19,6 +21,10 @@ pub trait Truth {
     ) -> Option<Stretch>;
 
     fn interference(&self, node: NodeId) -> Option<&Interference>;
+
+    fn checkpointing(&self, _job: JobId) -> Option<Checkpointing> {
+        None
+    }
 
     /// What the job prints in the phase that was last asked for, if it has a target.
     fn signal(&self, _job: JobId) -> Option<Signal> {

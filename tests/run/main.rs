@@ -5,9 +5,11 @@
 
 mod arguments;
 mod bad_input;
+mod checkpoints;
 mod cores;
 mod data;
 mod disk;
+mod failures;
 mod generate;
 mod history;
 mod jobs;

@@ -1,11 +1,13 @@
 //! What is refused before anything starts, because the jobs, the machines and the policies do not
 //! go together.
 
+mod failures;
 mod placement;
 mod services;
 
 use anyhow::{Result, bail};
 
+pub use self::failures::{check_can_finish, is_hopeless};
 pub use self::placement::{apps_without_model, check_machines};
 use crate::formats::batch::Batch;
 use crate::model::{Cache, Cluster, Cores, Job, JobId, Predictions, Seconds, Widths};
@@ -55,6 +57,7 @@ pub fn check_policy(
     settings: Settings,
 ) -> Result<()> {
     check_turns(batch, settings)?;
+    failures::check_packs(batch, settings)?;
     services::check_services(batch, cluster, settings)?;
     check_cache_sizes(batch, cluster)?;
     placement::check_breakdowns(batch, settings)?;

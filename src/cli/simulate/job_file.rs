@@ -8,7 +8,8 @@ use super::runs::run_all;
 use super::{Arguments, refuse};
 use crate::cli::batch::load_job_file;
 use crate::cli::checks::{
-    apps_without_model, check_machines, check_policy, check_possible, warn_if_unsplit,
+    apps_without_model, check_can_finish, check_machines, check_policy, check_possible,
+    warn_if_unsplit,
 };
 use crate::cli::data::read_given;
 use crate::cli::policy::Workload;
@@ -22,6 +23,7 @@ use crate::model::{Cluster, IdVec, JobId, Names, Status, UserId, Widths};
 use crate::policy::place::{Floor, Shape};
 use crate::report::remedies::steps;
 use crate::report::simulation::{PolicyResult, Remark, SimulationReport};
+use crate::sim::Failures;
 use crate::sim::batch::Scenario;
 use crate::store::Home;
 
@@ -70,7 +72,9 @@ pub fn simulate(arguments: &Arguments) -> Result<SimulationReport> {
         check_machines(&cluster, &rows, apps_without_model(&batch))?;
     }
     let mut users: Names<UserId> = Names::default();
+    let failures = arguments.failures(&cluster)?;
     let scenario = Scenario {
+        failures: &failures,
         jobs: &batch.jobs,
         apps: &batch.apps,
         owners: batch
@@ -109,11 +113,8 @@ pub fn simulate(arguments: &Arguments) -> Result<SimulationReport> {
     }
 
     let spans_nodes = batch.jobs.values().any(|job| job.demand.nodes.is_none());
-    let policies = arguments.policy.policies(if spans_nodes {
-        Workload::Spanning
-    } else {
-        Workload::Batch
-    })?;
+    let workload = if spans_nodes { Workload::Spanning } else { Workload::Batch };
+    let policies = arguments.policies(workload, &failures, &cluster)?;
     let count = batch.jobs.len() - left_out.len();
     ensure!(
         count > 0,
@@ -127,6 +128,9 @@ pub fn simulate(arguments: &Arguments) -> Result<SimulationReport> {
             &scenario.truth,
             policy.settings(spans_nodes),
         )?;
+        if arguments.has_random_failures() {
+            check_can_finish(&batch, &cluster, &scenario.truth, policy.hazard)?;
+        }
     }
     if let Some(policy) = policies.iter().max_by_key(|policy| policy.is_named()) {
         warn_if_unsplit(
@@ -139,7 +143,7 @@ pub fn simulate(arguments: &Arguments) -> Result<SimulationReport> {
     }
     let outcomes = run_all(arguments, &policies, (count, false), |policy, noise, observer| {
         scenario.run(policy.settings(spans_nodes), noise, observer)
-    });
+    })?;
     if let Some(schedule) = &outcomes.schedule {
         let rows = schedule.started().map(|(id, booking)| Row {
             number: u64::from(id.0) + 1,
@@ -171,6 +175,8 @@ pub fn simulate(arguments: &Arguments) -> Result<SimulationReport> {
     report.events =
         steps(&outcomes.remedies, |job| &batch.specs[job].name, |node| &cluster.nodes[node].name);
     report.has_targets = batch.jobs.values().any(|job| job.target().is_some());
+    report.has_mishaps = !matches!(failures, Failures::None)
+        || batch.jobs.values().any(|job| job.checkpointing().is_some());
     Ok(report)
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::runs::run_all;
 use super::{Arguments, refuse};
-use crate::cli::checks::check_machines;
+use crate::cli::checks::{check_machines, is_hopeless};
 use crate::cli::data::read_given;
 use crate::cli::policy::{Order, Place, Policy, Workload};
 use crate::formats::log::{self, Format, Options, Reading};
@@ -22,7 +22,7 @@ use crate::policy::place::Floor;
 use crate::report::simulation::{PolicyResult, Remark, Replayed, SimulationReport};
 use crate::sim::replay::{self, Replay, Sharing};
 use crate::sim::summary::Percentiles;
-use crate::sim::{Noise, Observer};
+use crate::sim::{Failures, Noise, Observer};
 
 pub fn simulate(arguments: &Arguments) -> Result<SimulationReport> {
     refuse(&[("--profile", arguments.profile.is_some())], "a log")?;
@@ -58,15 +58,30 @@ pub fn simulate(arguments: &Arguments) -> Result<SimulationReport> {
         None => (Names::default(), None),
     };
 
-    let replay = Replay { log: &log, cluster: &cluster, sharing: sharing.as_ref() };
+    let failures = arguments.failures(&cluster)?;
+    let replay =
+        Replay { log: &log, cluster: &cluster, sharing: sharing.as_ref(), failures: &failures };
     let is_drawn = sharing
         .as_ref()
         .is_some_and(|sharing| sharing.mapped.is_empty() || sharing.mapped.contains(&None));
-    let policies = arguments.policy.policies(Workload::Log)?;
+    let policies = arguments.policies(Workload::Log, &failures, &cluster)?;
+    let has_no_chance =
+        |job: &&LoggedJob| is_hopeless(policies[0].hazard, None, job.cores, job.run);
+    if let Some(job) =
+        log.jobs.iter().filter(|_| arguments.has_random_failures()).find(has_no_chance)
+    {
+        bail!(origin.error(
+            format!(
+                "job {} could never finish: it takes no checkpoints, and needs {} cores for {}",
+                job.number, job.cores, job.run
+            ),
+            "check --mtbf, which is for one core"
+        ));
+    }
     let outcomes =
         run_all(arguments, &policies, (log.jobs.len(), is_drawn), |policy, noise, observer| {
             replay.run(policy.settings(true), noise, observer)
-        });
+        })?;
     if let Some(schedule) = &outcomes.schedule {
         let numbers: Vec<String> = log.jobs.iter().map(|job| job.number.to_string()).collect();
         let rows = schedule.started().map(|(id, booking)| {
@@ -90,19 +105,21 @@ pub fn simulate(arguments: &Arguments) -> Result<SimulationReport> {
     }
 
     // The replay is judged with what most sites run, and with the cores and run times that were recorded.
+    let has_failures = !matches!(failures, Failures::None);
     let baseline = Policy { order: Order::Easy, ..policies[0] };
     let recorded = as_held.as_ref().unwrap_or(&log);
     let waits: Vec<f64> = recorded.jobs.iter().filter_map(|job| Some(job.wait?.0)).collect();
     let replayed = (!waits.is_empty()).then(|| {
         let is_plain = arguments.noise == 0.0
             && as_held.is_none()
+            && !has_failures
             && (sharing.is_none() || baseline.place == Place::Exclusive);
         let summary =
             match policies.iter().position(|&policy| policy == baseline).filter(|_| is_plain) {
                 Some(index) => outcomes.summaries[index][0].clone(),
                 None => {
                     let observer = Observer { keeps_nodes: false, on_progress: &|_| {} };
-                    Replay { log: recorded, sharing: None, ..replay }
+                    Replay { log: recorded, sharing: None, failures: &Failures::None, ..replay }
                         .run(baseline.settings(true), Noise::default(), observer)
                         .1
                 }
@@ -122,6 +139,7 @@ pub fn simulate(arguments: &Arguments) -> Result<SimulationReport> {
         .map(|(policy, runs)| PolicyResult::new(policy.names(), runs, &users, &app_names));
     let mut report = SimulationReport::new(log.jobs.len(), &cluster, remarks, results.collect());
     report.replay = replayed;
+    report.has_mishaps = has_failures;
     report.apps_drawn = is_drawn;
     report.is_from_slurm = format == Format::Sacct;
     Ok(report)

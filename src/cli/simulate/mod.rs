@@ -1,5 +1,6 @@
 //! `corun simulate`: replays a log or a job file under one or more policies.
 
+mod failures;
 mod job_file;
 mod log;
 mod runs;
@@ -27,6 +28,7 @@ const MOST_NODES: u32 = 1_000_000;
   corun simulate log.swf.gz --order fcfs,easy,conservative
   corun simulate sacct.txt --order easy --place exclusive,shared --data pairs.csv
   corun simulate jobs.toml --noise 0.1 --seeds 10
+  corun simulate jobs.toml --processors 500 --mtbf 1y --rebalance none,auto --seeds 20
 
 To get a log from Slurm:
   {SACCT_COMMAND} > sacct.txt"))]
@@ -74,6 +76,9 @@ pub struct Arguments {
     /// What a job loses when it is moved to another node
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = parse_seconds, help_heading = ASSUMPTIONS)]
     migration_cost: Seconds,
+    /// How cores fail: exponential, weibull or weibull:SHAPE, at the rate of --mtbf; or a table of node,down,up [default: exponential, with --mtbf]
+    #[arg(long, value_name = "KIND|FILE", value_parser = failures::parse_source, help_heading = "Failures")]
+    failures: Option<failures::Source>,
     /// The first seed
     #[arg(long, value_name = "N", default_value_t = 0, help_heading = ASSUMPTIONS)]
     seed: u64,
@@ -125,6 +130,10 @@ impl Arguments {
             .into_iter()
             .flatten()
             .chain([&self.workload])
+            .chain(match &self.failures {
+                Some(failures::Source::Table(path)) => Some(path),
+                _ => None,
+            })
     }
 
     /// The nodes that the flags describe. `processors` is the size that the workload states.

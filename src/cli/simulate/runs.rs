@@ -3,12 +3,14 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use anyhow::{Result, ensure};
+
 use super::Arguments;
 use crate::cli::policy::Policy;
 use crate::cli::threads::{on_all_cores, progress_bar};
 use crate::model::Remedies;
 use crate::sim::summary::Summary;
-use crate::sim::{Noise, Observer, Schedule};
+use crate::sim::{MOST_MISHAPS, Noise, Observer, Schedule};
 
 /// Each simulation holds its own copy of the jobs, so this many in all keeps memory to a few gigabytes.
 const MOST_JOBS_AT_ONCE: usize = 16_000_000;
@@ -29,14 +31,17 @@ pub fn run_all(
     policies: &[Policy],
     (jobs, is_drawn): (usize, bool),
     run: impl Fn(Policy, Noise, Observer<'_>) -> (Schedule, Summary) + Sync,
-) -> Outcomes {
+) -> Result<Outcomes> {
     let seeds = arguments.seeds.unwrap_or(if is_drawn { 5 } else { 1 }) as usize;
-    let distinct =
-        if is_drawn || arguments.noise > 0.0 || policies.iter().any(|policy| policy.is_named()) {
-            seeds
-        } else {
-            1
-        };
+    let distinct = if is_drawn
+        || arguments.noise > 0.0
+        || arguments.has_random_failures()
+        || policies.iter().any(|policy| policy.is_named())
+    {
+        seeds
+    } else {
+        1
+    };
     let count = policies.len() * distinct;
     let bar = progress_bar(count * jobs);
     let unshown = AtomicU64::new(0);
@@ -59,6 +64,11 @@ pub fn run_all(
         ((index == 0).then_some(schedule), summary)
     });
     bar.finish_and_clear();
+    ensure!(
+        !results.iter().any(|(_, summary)| summary.is_endless),
+        "the jobs could never finish: the simulation gave up after {MOST_MISHAPS} failures and checkpoints\n  \
+         help: check --mtbf, which is for one core, and each job's `every`"
+    );
 
     let mut schedule = results[0].0.take();
     let remedies = schedule
@@ -69,5 +79,9 @@ pub fn run_all(
     let of_policy = |runs: &[(Option<Schedule>, Summary)]| {
         runs.iter().map(|(.., summary)| summary.clone()).cycle().take(seeds).collect()
     };
-    Outcomes { summaries: results.chunks(distinct).map(of_policy).collect(), schedule, remedies }
+    Ok(Outcomes {
+        summaries: results.chunks(distinct).map(of_policy).collect(),
+        schedule,
+        remedies,
+    })
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::checkpoint::USUAL_RETRIES;
 use super::input_size::InputSizes;
 use super::links::Links;
 use super::script::Script;
@@ -93,7 +94,7 @@ impl Builder {
                     (name.clone(), values.iter().map(|value| value.as_bytes().into()).collect())
                 })
                 .unzip();
-        let syntax = Syntax { names: &axes, arguments };
+        let syntax = Syntax { names: &axes, arguments, checkpoint: settings.checkpoint.is_some() };
         let parse = || {
             let text = |text: &String| Template::text(text.as_bytes(), syntax);
             let run = match &settings.run {
@@ -116,6 +117,13 @@ impl Builder {
                     .collect::<Result<_, String>>()?,
                 progress: settings.progress.clone(),
                 gauge: settings.gauge.clone(),
+                checkpoint: (settings.checkpoint.as_ref())
+                    .map(|stated| {
+                        stated
+                            .convert(text, |code| Template::code(code.as_bytes(), syntax))
+                            .map(Box::new)
+                    })
+                    .transpose()?,
                 surroundings: self.surroundings.clone(),
             };
             Ok(Family {
@@ -153,6 +161,7 @@ impl Builder {
                 named: named.collect(),
                 arguments: arguments.clone(),
                 sequence: self.batch.jobs.len() + 1,
+                checkpoint: None,
             };
             self.add_job(family, values, origin, first)?;
         }
@@ -167,7 +176,7 @@ impl Builder {
         first: usize,
     ) -> Result<(), InputError> {
         let Family { settings, recipe, .. } = family;
-        for template in recipe.templates().chain(&family.app) {
+        for template in recipe.templates().chain(&family.app).chain(recipe.checkpoint_commands()) {
             template.check(&values).map_err(|(problem, remedy)| origin.error(problem, remedy))?;
         }
         let mut spec = JobSpec {
@@ -193,15 +202,25 @@ impl Builder {
             Some(width) => Widths::exactly(width),
             None => Widths::ANY,
         };
+        let scalable = uses_cores || stated.as_ref().is_some_and(|widths| !widths.is_fixed());
+        let mut widths = stated.unwrap_or_else(inferred);
+        if settings.has_buddies {
+            widths = widths.in_pairs().ok_or_else(|| {
+                origin.error("`buddies` needs an even number of cores", "allow one in `cores`")
+            })?;
+        }
         let values = spec.values.arguments.iter().chain(&spec.values.named);
         let folder = spec.folder(b"").unwrap_or_default();
         let id = self.batch.jobs.push(Job {
-            scalable: uses_cores || stated.as_ref().is_some_and(|widths| !widths.is_fixed()),
-            widths: stated.unwrap_or_else(inferred),
+            scalable,
+            widths,
             work: settings.work.or_else(|| Some(spec.structure()?.expected_work().0)),
             input: self.sizes.total(&script, values, &folder),
             memory: settings.memory,
-            retries: settings.retries,
+            retries: settings
+                .retries
+                .or(settings.checkpoint.as_ref().map(|_| USUAL_RETRIES))
+                .unwrap_or(0),
             timeout: settings.timeout,
             arrival: settings.arrival.unwrap_or_default(),
             estimate: settings.estimate.or(settings.timeout).unwrap_or(Seconds::NEVER),

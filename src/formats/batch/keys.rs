@@ -3,7 +3,7 @@
 use super::settings::Settings;
 use super::spec::Run;
 use super::synthetic::FIELDS;
-use super::{cpi, formula, target};
+use super::{checkpoint, cpi, formula, target};
 use crate::formats::InputError;
 use crate::formats::progress::ProgressPattern;
 use crate::formats::quantity::{parse_bytes, parse_seconds, parse_seconds_or_zero, parse_widths};
@@ -40,19 +40,15 @@ const KEYS: &[Key<Settings>] = &[
             parse_bytes(entry.text()?.trim_end().trim_end_matches("/s")),
         )
     }),
-    ("service", "true", |entry, job| {
-        let text = entry.text()?;
-        job.particulars.is_service =
-            text.to_lowercase().parse().map_err(|_| format!("`{text}` is not true or false"))?;
-        Ok(())
-    }),
+    ("service", "true", |entry, job| entry.truth().map(|truth| job.particulars.is_service = truth)),
     // These have keys of their own, whose errors name their own lines, so `apply` reads them.
     ("model", "", |_, _| Ok(())),
+    ("checkpoint", "", |_, _| Ok(())),
     ("cpi", "", |_, _| Ok(())),
     ("target", "", |_, _| Ok(())),
     ("simulated", "", |_, _| Ok(())),
     ("synthetic", "", |_, _| Ok(())),
-    ("retries", "2", |entry, job| entry.count(0).map(|count| job.retries = count)),
+    ("retries", "2", |entry, job| set(&mut job.retries, entry.count(0))),
     ("env", r#"{ NAME = "value" }"#, |entry, job| {
         entry.fields()?.try_for_each(|(name, value)| job.set_variable(name, &value.text()?))
     }),
@@ -89,10 +85,10 @@ const SCHEMA: Schema<Settings> =
 /// Lays the keys of a table over `settings`.
 pub fn apply(table: Entry, settings: &mut Settings) -> Result<(), InputError> {
     let find = |name: &str| Some(table.fields().ok()?.find(|&(key, _)| key == name)?.1);
-    if let Some(entry) = find("checkpoint") {
-        return Err(entry.origin().error("`checkpoint` is not supported yet", "remove this key"));
-    }
     SCHEMA.apply(table, settings)?;
+    if let Some(entry) = find("checkpoint") {
+        checkpoint::read(entry, settings)?;
+    }
     if let Some(entry) = find("model") {
         settings.particulars.formula = Some(formula::read(entry)?);
     }

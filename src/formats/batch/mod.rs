@@ -8,6 +8,7 @@ mod app;
 mod arguments;
 mod builder;
 mod call;
+mod checkpoint;
 mod cpi;
 mod formula;
 mod input_size;
@@ -30,9 +31,11 @@ mod tests;
 mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 pub use arguments::{Separators, is_separator};
 pub use builder::{MOST_JOBS, product};
+pub use checkpoint::{CheckpointOrder, Proof, Trigger};
 pub use request::{Request, is_job_file};
 pub use settings::Settings;
 pub use spec::{Command, JobSpec};
@@ -115,8 +118,9 @@ impl Batch {
         }
     }
 
-    /// Refuses a job without a command, which can only be planned.
-    pub fn check_runnable(&self) -> Result<(), InputError> {
+    /// Refuses a job without a command, which can only be planned. Checkpoints go below `home`.
+    pub fn check_runnable(&self, home: &Path) -> Result<(), InputError> {
+        self.specs.values().try_for_each(|spec| spec.check_checkpoints_below(home))?;
         match self.specs.values().find(|spec| !spec.recipe.is_runnable()) {
             Some(spec) => Err(spec.origin.error(
                 format!("`{}` has no `run`", spec.name),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::checkpoint::Etiquette;
 use super::script::is_variable_name;
 use super::spec::Run;
 use super::synthetic;
@@ -26,7 +27,10 @@ pub struct Settings {
     pub estimate: Option<Seconds>,
     pub owner: Option<String>,
     pub particulars: Particulars,
-    pub retries: u32,
+    pub retries: Option<u32>,
+    pub checkpoint: Option<Etiquette<String, String>>,
+    /// Its cores keep each other's checkpoints, so it takes them in pairs.
+    pub has_buddies: bool,
     pub environment: BTreeMap<String, String>,
     pub workdir: Option<String>,
     pub progress: Option<ProgressPattern>,

@@ -1,23 +1,27 @@
 //! How a job is started: the side of it that the scheduler never sees.
 
+use std::convert::Infallible;
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::call::Count;
+use super::checkpoint::{CheckpointOrder, Etiquette};
 use super::parallelism::Parallelism;
 use super::quoting::Quoting;
 use super::script::Script;
 use super::surroundings::Surroundings;
 use super::template::{CORES_MARK, Template, Values};
 use super::{synthetic, variables};
-use crate::formats::Origin;
 use crate::formats::progress::ProgressPattern;
+use crate::formats::{InputError, Origin};
 use crate::model::{Cores, Fingerprint, Structure};
+
+const CHECKPOINT: &str = "CORUN_CHECKPOINT";
 
 /// A process to start.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,6 +35,7 @@ pub struct Command {
     pub progress: Option<ProgressPattern>,
     /// Finds the number that its target has a ceiling on.
     pub gauge: Option<ProgressPattern>,
+    pub checkpoint: Option<Box<CheckpointOrder>>,
 }
 
 impl Command {
@@ -41,7 +46,7 @@ impl Command {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct JobSpec {
     pub name: String,
     pub origin: Origin,
@@ -63,6 +68,7 @@ pub(super) struct Recipe {
     pub environment: Box<[(String, Template)]>,
     pub progress: Option<ProgressPattern>,
     pub gauge: Option<ProgressPattern>,
+    pub checkpoint: Option<Box<Etiquette<Template, Template>>>,
     pub surroundings: Arc<Surroundings>,
 }
 
@@ -93,6 +99,10 @@ impl Recipe {
         run.chain(&self.workdir).chain(self.environment.iter().map(|(_, value)| value))
     }
 
+    pub fn checkpoint_commands(&self) -> impl Iterator<Item = &Template> {
+        self.checkpoint.iter().flat_map(|etiquette| etiquette.commands())
+    }
+
     pub fn script(&self, fill: impl Fn(&Template) -> Vec<u8>) -> Script {
         match &self.run {
             Some(Run::Code(code)) => Script::split(&fill(code)),
@@ -109,6 +119,38 @@ impl JobSpec {
 
     pub fn owner(&self) -> Option<&str> {
         self.recipe.owner.as_deref()
+    }
+
+    /// The same job, with this folder for its `{checkpoint}`.
+    pub fn saving_to(&self, folder: &Path) -> Self {
+        let checkpoint = Some(folder.as_os_str().as_bytes().into());
+        Self { values: Values { checkpoint, ..self.values.clone() }, ..self.clone() }
+    }
+
+    pub fn takes_checkpoints(&self) -> bool {
+        self.recipe.checkpoint.is_some()
+    }
+
+    /// Refuses a `{checkpoint}` in a place where such a path cannot be quoted.
+    pub(super) fn check_checkpoints_below(&self, home: &Path) -> Result<(), InputError> {
+        let Some(spec) = self.takes_checkpoints().then(|| self.saving_to(home)) else {
+            return Ok(());
+        };
+        let mut templates = self.recipe.templates().chain(self.recipe.checkpoint_commands());
+        let checked = templates.try_for_each(|template| template.check(&spec.values));
+        checked.map_err(|(problem, _)| {
+            self.origin.error(problem, format!("use \"${CHECKPOINT}\" there"))
+        })
+    }
+
+    fn checkpoint_order(&self, cores: &[u8], home: &Path) -> Option<Box<CheckpointOrder>> {
+        let fill = |template: &Template| OsString::from_vec(template.fill(&self.values, cores));
+        let Ok(etiquette) = self.recipe.checkpoint.as_ref()?.convert::<_, _, Infallible>(
+            |path| Ok(home.join(fill(path)).into()),
+            |code| Ok([self.recipe.surroundings.shell_words(), vec![fill(code)]].concat()),
+        );
+        let folder = OsString::from_vec(self.values.checkpoint.as_deref()?.to_vec());
+        Some(Box::new(CheckpointOrder { folder, etiquette }))
     }
 
     /// The process that runs this job on `width` cores. The batch must be runnable.
@@ -140,9 +182,12 @@ impl JobSpec {
             }
             _ => words.into_iter().map(OsString::from_vec).collect(),
         };
+        let checkpoint = self
+            .checkpoint_order(cores.as_bytes(), folder.as_ref().unwrap_or(&surroundings.folder));
         let folder = folder.map(OsString::from);
         // A shell would update PWD, and some programs trust it.
         let own = (folder.iter().map(|folder| ("PWD".into(), folder.clone())))
+            .chain(checkpoint.iter().map(|order| (CHECKPOINT.into(), order.folder.clone())))
             .chain(
                 environment
                     .iter()
@@ -151,7 +196,7 @@ impl JobSpec {
             .collect();
         let environment = variables::for_job(width, &parallelism, own, surroundings);
         let (progress, gauge) = (self.recipe.progress.clone(), self.recipe.gauge.clone());
-        Command { arguments, folder, environment, progress, gauge }
+        Command { arguments, folder, environment, progress, gauge, checkpoint }
     }
 
     /// The command as a person would read it, with `{cores}` left in. Empty if there is none.

@@ -106,6 +106,9 @@ pub fn check(settings: &Settings, origin: &Origin) -> Result<(), InputError> {
             "this job's target has no signal to watch: nothing says which number has the ceiling",
             r"add a pattern to `target`, as in watch = 'p99 ([\d.]+)'",
         )
+    } else if settings.checkpoint.is_some() && (is_service || settings.run.is_none() && is_runnable)
+    {
+        ("a service or a synthetic job takes no checkpoints", "write checkpoint = false for it")
     } else if has_load && !is_service {
         ("only a service has a `load`", "add service = true, or use `phases`")
     } else if !settings.phases.is_empty() && (is_service || settings.synthetic.is_some()) {

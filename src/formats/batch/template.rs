@@ -20,6 +20,8 @@ pub struct Values {
     pub arguments: Arc<[Value]>,
     /// `{#}`
     pub sequence: usize,
+    /// `{checkpoint}`, once the run has a folder.
+    pub checkpoint: Option<Value>,
 }
 
 /// Which placeholders exist, beside `{cores}`.
@@ -28,6 +30,7 @@ pub struct Syntax<'names> {
     pub names: &'names [String],
     /// Whether GNU parallel's do.
     pub arguments: bool,
+    pub checkpoint: bool,
 }
 
 #[derive(Debug)]
@@ -44,6 +47,7 @@ enum Piece {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Slot {
     Named(usize),
+    Checkpoint,
     AllArguments,
     /// From 1, or from the end if negative.
     Argument(i32),
@@ -151,6 +155,9 @@ impl Template {
                 Piece::Text(text) => output.extend(text),
                 Piece::Cores => output.extend(cores),
                 Piece::Sequence => output.extend(values.sequence.to_string().bytes()),
+                Piece::Value(Slot::Checkpoint, ..) if values.checkpoint.is_none() => {
+                    output.extend(b"{checkpoint}")
+                }
                 Piece::Value(slot, part, quoting) => {
                     for (index, value) in slot.choose(values).iter().enumerate() {
                         output.extend((index > 0).then_some(b' '));
@@ -188,6 +195,9 @@ fn placeholder(inside: &str, syntax: Syntax) -> Result<Option<Piece>, String> {
     let value = |slot, part| Ok(Some(Piece::Value(slot, part, Quoting::Verbatim)));
     if inside == "cores" {
         return Ok(Some(Piece::Cores));
+    }
+    if inside == "checkpoint" && syntax.checkpoint {
+        return value(Slot::Checkpoint, Part::Whole);
     }
     for (index, name) in syntax.names.iter().enumerate() {
         if let Some(part) = inside.strip_prefix(name).and_then(Part::from_suffix) {
@@ -232,6 +242,7 @@ impl Slot {
         let chosen = match self {
             Self::AllArguments => return &values.arguments,
             Self::Named(index) => values.named.get(index),
+            Self::Checkpoint => values.checkpoint.as_ref(),
             Self::Argument(0) => None,
             Self::Argument(number @ 1..) => values.arguments.get(number as usize - 1),
             Self::Argument(number) => {

@@ -5,7 +5,7 @@ mod beside;
 mod columns;
 mod matrix;
 pub(super) mod names;
-mod numbers;
+pub(super) mod numbers;
 pub(super) mod output;
 pub(super) mod sheet;
 #[cfg(test)]

@@ -37,21 +37,18 @@ impl Trial {
             let mut after = Vec::new();
             for _ in 0..part.runs {
                 let (widths, arrival) = (Widths::exactly(part.width), Seconds::ZERO);
-                after =
-                    vec![jobs.push(
-                        Job {
-                            widths,
-                            after,
-                            retries: 0,
-                            timeout,
-                            arrival,
-                            // A target would have its neighbours held back, and spoil the measurement.
-                            particulars: original.particulars.as_deref().map(|stated| {
-                                Particulars { target: None, ..stated.clone() }.into()
-                            }),
-                            ..original.clone()
-                        },
-                    )];
+                after = vec![jobs.push(Job {
+                    widths,
+                    after,
+                    retries: 0,
+                    timeout,
+                    arrival,
+                    // Holding neighbours back for a target, or checkpoints, would spoil the measurement.
+                    particulars: original.particulars.as_deref().map(|stated| {
+                        Particulars { target: None, checkpointing: None, ..stated.clone() }.into()
+                    }),
+                    ..original.clone()
+                })];
                 originals.push(part.job);
             }
         }

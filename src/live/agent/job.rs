@@ -1,17 +1,23 @@
 //! The processes of one attempt.
 
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::io;
+use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
+use super::checkpoint::{Checkpointer, Need};
 use super::log::Log;
 use super::meter::{Gauge, Meter};
 use super::throttle::Throttle;
+use crate::formats::batch::Command;
 use crate::linux::activity::{Activity, Sharing};
 use crate::linux::freezer::FreezerGroup;
+use crate::linux::listeners::listeners;
 use crate::linux::machine::{affinity, set_affinity};
 use crate::linux::process::{Pid, Reaped, Signal, family, stop_family};
 use crate::live::Notice;
-use crate::model::{Bytes, CacheUse, CpuSet, Exit, Outcome, Sample, Seconds};
+use crate::model::{Bytes, CacheUse, CpuSet, Exit, Outcome, Parting, Sample, Seconds};
 
 /// How long a job has between TERM and KILL.
 pub const GRACE: Duration = Duration::from_secs(2);
@@ -46,6 +52,7 @@ pub struct LiveJob {
     pub unbooked: Seconds,
     log: Log,
     pub gauge: Option<Gauge>,
+    pub checkpointer: Option<Box<Checkpointer>>,
     throttle: Option<Throttle>,
     meter: Meter,
     sharing: Sharing,
@@ -86,6 +93,7 @@ impl LiveJob {
             unbooked: Seconds::ZERO,
             log,
             gauge: None,
+            checkpointer: None,
             throttle: None,
             meter,
             sharing: Sharing::default(),
@@ -116,6 +124,9 @@ impl LiveJob {
     }
 
     pub fn pause(&mut self) {
+        if self.checkpointer.as_ref().is_some_and(|checkpointer| checkpointer.is_leaving()) {
+            return;
+        }
         self.halt();
         if !std::mem::replace(&mut self.paused, true) {
             self.paused_at = Instant::now();
@@ -197,6 +208,70 @@ impl LiveJob {
         self.send(signal);
     }
 
+    /// A job that is to stop has to run until it has saved.
+    pub fn ask_for_checkpoint(&mut self, stops: bool) {
+        let Some(checkpointer) = self.checkpointer.as_mut().filter(|_| !self.killed) else {
+            return;
+        };
+        checkpointer.ask(stops);
+        if stops {
+            self.throttle = None;
+            self.resume();
+        }
+    }
+
+    fn is_at_work(&self) -> bool {
+        self.exit.is_none() && !self.killed
+    }
+
+    pub fn next_poll(&self) -> Option<Instant> {
+        self.checkpointer.as_ref().filter(|_| self.is_at_work())?.next_poll()
+    }
+
+    /// Returns an errand to run.
+    pub fn poll_checkpoint(&mut self) -> Option<Box<Command>> {
+        self.next_poll()?;
+        let is_halted = self.paused || self.throttle.is_some_and(|throttle| throttle.is_stopped);
+        let orphans = self.roots.iter().copied().filter(|&root| root != self.leader);
+        let roots = Vec::from_iter(std::iter::once(self.leader).chain(orphans));
+        match self.checkpointer.as_mut()?.poll(&roots, is_halted)? {
+            Need::Run(command) => return Some(command),
+            // A program that handles TERM might begin another checkpoint, and be killed in the middle.
+            Need::Stop => (roots.into_iter().flat_map(|root| listeners(root, libc::SIGTERM)))
+                .for_each(|listener| listener.signal(Signal::KILL)),
+        }
+        self.kill();
+        None
+    }
+
+    /// For an errand's output.
+    pub fn streams(&self) -> io::Result<[File; 2]> {
+        self.log.open()
+    }
+
+    /// `None` is one that could not be started.
+    pub fn note_errand(&mut self, errand: Option<Pid>) {
+        let Some(checkpointer) = &mut self.checkpointer else { return };
+        match errand {
+            Some(_) => checkpointer.errand = errand,
+            None => checkpointer.note_errand_ended(Exit::Lost),
+        }
+        self.roots.extend(errand);
+        if self.exit.is_some() {
+            self.next_signal =
+                Instant::now().checked_add(checkpointer.patience()).map(|due| (due, Signal::KILL));
+        }
+    }
+
+    /// What the end of its last process means. It may first need an errand run.
+    pub fn conclude(&mut self) -> ControlFlow<Parting, Box<Command>> {
+        let exit = self.exit.map_or(Exit::Lost, |(exit, _)| exit);
+        match &mut self.checkpointer {
+            Some(checkpointer) => checkpointer.conclude(exit, self.killed),
+            None => ControlFlow::Break(Parting::Plain),
+        }
+    }
+
     pub fn signal_if_due(&mut self, now: Instant) {
         let Some((_, signal)) = self.next_signal.filter(|&(due, _)| due <= now) else { return };
         if !self.killed && signal == Signal::TERM {
@@ -235,6 +310,15 @@ impl LiveJob {
         self.cpu_time += reaped.cpu_time;
         self.peak_memory = self.peak_memory.max(reaped.peak_memory);
         self.book(self.cpu_time);
+        match &mut self.checkpointer {
+            Some(checkpointer) if checkpointer.errand == Some(reaped.pid) => {
+                checkpointer.note_errand_ended(reaped.exit)
+            }
+            Some(checkpointer) if reaped.pid == self.leader => {
+                checkpointer.copier().into_iter().for_each(|copier| copier.signal(Signal::KILL))
+            }
+            _ => {}
+        }
         if reaped.pid == self.leader {
             self.exit = Some((reaped.exit, Instant::now()));
             // What it left behind must be able to finish its output.
@@ -243,11 +327,11 @@ impl LiveJob {
         }
     }
 
-    pub fn finish(self, cache_use: CacheUse) -> (Outcome, Log) {
+    pub fn finish(self, cache_use: CacheUse, parting: Parting) -> (Outcome, Log) {
         let (exit, ended) = self.exit.unwrap_or((Exit::Lost, Instant::now()));
         let elapsed = (ended - self.started).into();
         let Self { killed, cpu_time, peak_memory, .. } = self;
-        (Outcome { exit, killed, elapsed, cpu_time, peak_memory, cache_use }, self.log)
+        (Outcome { exit, killed, elapsed, cpu_time, peak_memory, cache_use, parting }, self.log)
     }
 
     pub fn memory(&self) -> Bytes {

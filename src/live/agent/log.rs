@@ -30,8 +30,12 @@ pub fn sealed_path(log: &Path) -> PathBuf {
 impl Log {
     /// Returns the log, and the job's standard output and standard error.
     pub fn create(path: PathBuf) -> io::Result<(Self, [File; 2])> {
-        let (standard, error) = (append_to(&path)?, append_to(&error_path(&path))?);
-        Ok((Self { path }, [standard, error]))
+        let log = Self { path };
+        log.open().map(|streams| (log, streams))
+    }
+
+    pub fn open(&self) -> io::Result<[File; 2]> {
+        Ok([append_to(&self.path)?, append_to(&error_path(&self.path))?])
     }
 
     /// Where standard output and standard error are, while the job runs.

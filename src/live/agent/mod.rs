@@ -4,6 +4,7 @@
 //! It has one thread and one poll loop.
 
 mod cache;
+mod checkpoint;
 mod guardian;
 mod job;
 mod launch;
@@ -13,6 +14,7 @@ mod meter;
 mod sharing;
 mod supervisor;
 mod throttle;
+mod vault;
 
 use std::fs::File;
 use std::io::{self, Write};

@@ -1,18 +1,21 @@
 //! Carries out the master's requests, and keeps track of which process belongs to which job.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
 use super::cache::Confinement;
+use super::checkpoint::Checkpointer;
 use super::job::{GRACE, LiveJob};
 use super::launch::{Refusal, launch};
 use super::load::LoadWatch;
 use super::log::Log;
 use super::meter::{Gauge, Meter};
 use super::sharing::TimeSharing;
+use crate::formats::batch::Command;
 use crate::linux::machine::Machine;
 use crate::linux::process::{Pid, reap};
 use crate::linux::resctrl::{Groups, Resctrl};
@@ -97,6 +100,9 @@ impl Supervisor {
             Request::Kill(attempt) => self.with_job(attempt, LiveJob::kill),
             Request::SetCache { attempt, class } => self.set_cache(attempt, class),
             Request::SetDuty { attempt, duty } => self.with_job(attempt, |job| job.set_duty(duty)),
+            Request::Checkpoint { attempt, stops } => {
+                self.with_job(attempt, |job| job.ask_for_checkpoint(stops))
+            }
         }
     }
 
@@ -143,18 +149,25 @@ impl Supervisor {
             class.and_then(|class| self.confinement.prepare(attempt, class, cpus.is_some()));
         let freezer = self.sharing.prepare(&mut command);
         let (started, groups) = (Instant::now(), (group.as_ref(), freezer.as_ref()));
-        let launched = launch(&mut self.launcher, &command, cpus.as_ref(), groups, streams);
+        let checkpointer = Checkpointer::open(&command)
+            .map_err(|error| Refusal::new("the checkpoint folder", &error));
+        let launched = checkpointer.and_then(|checkpointer| {
+            Ok((
+                launch(&mut self.launcher, &command, cpus.as_ref(), groups, streams)?,
+                checkpointer,
+            ))
+        });
         if let Some(group) = group {
             self.confinement.confirm(attempt, group);
         }
         match launched {
-            Ok(leader) => {
+            Ok((leader, checkpointer)) => {
                 self.next_sample = self.next_sample.min(started + EAGER_INTERVAL);
                 self.owners.insert(leader, Some(attempt));
                 let meter = Meter::new(command.progress, || log.streams());
                 let gauge = command.gauge.map(|pattern| Gauge::new(pattern, log.streams()));
                 let mut job = LiveJob::new(leader, mark, cpus, log, meter, started);
-                job.gauge = gauge;
+                (job.gauge, job.checkpointer) = (gauge, checkpointer);
                 job.takes_turns = matches!(self.sharing, TimeSharing::Gang { .. });
                 job.freezer = freezer.filter(|group| group.is_populated());
                 self.jobs.insert(attempt, job);
@@ -186,13 +199,28 @@ impl Supervisor {
         }
         self.claim_orphans();
         for attempt in bereaved {
-            if self.jobs.get(&attempt).is_some_and(|job| job.roots.is_empty()) {
-                self.settle(attempt);
-                let job = self.jobs.remove(&attempt).expect("it was just seen");
-                let (outcome, log) = job.finish(self.confinement.finish(attempt));
-                self.report_end(attempt, outcome, log);
+            while let Some(job) = self.jobs.get_mut(&attempt).filter(|job| job.roots.is_empty()) {
+                match job.conclude() {
+                    ControlFlow::Continue(errand) => self.run_errand(attempt, &errand),
+                    ControlFlow::Break(parting) => {
+                        self.settle(attempt);
+                        let job = self.jobs.remove(&attempt).expect("it was just seen");
+                        let (outcome, log) = job.finish(self.confinement.finish(attempt), parting);
+                        self.report_end(attempt, outcome, log);
+                    }
+                }
             }
         }
+    }
+
+    /// Starts a process on a job's behalf. It counts as one of the job's own.
+    fn run_errand(&mut self, attempt: AttemptId, command: &Command) {
+        let Some(job) = self.jobs.get_mut(&attempt) else { return };
+        let errand = job.streams().ok().and_then(|streams| {
+            launch(&mut self.launcher, command, job.cpus.as_ref(), (None, None), streams).ok()
+        });
+        job.note_errand(errand);
+        self.owners.extend(errand.map(|errand| (errand, Some(attempt))));
     }
 
     /// An orphan is known by its session or, if it called `setsid`, by its environment.
@@ -216,7 +244,7 @@ impl Supervisor {
         }
     }
 
-    /// Passes on what a job has gathered: notices for the master, and CPU time for the load watch.
+    /// Passes on what a job has gathered: notices and answers for the master, and CPU time for the load watch.
     fn settle(&mut self, attempt: AttemptId) {
         let Some(job) = self.jobs.get_mut(&attempt) else { return };
         self.reports.extend(
@@ -224,6 +252,8 @@ impl Supervisor {
                 .iter()
                 .map(|notice| Report::Noticed { attempt, notice: notice.clone() }),
         );
+        let answers = job.checkpointer.iter_mut().flat_map(|its| its.answers.drain(..));
+        self.reports.extend(answers.map(|answer| Report::Answered { attempt, answer }));
         if let (Some(load), Some(cpus)) = (&mut self.load, &job.cpus) {
             load.book(cpus, std::mem::take(&mut job.unbooked));
         }
@@ -232,6 +262,7 @@ impl Supervisor {
     pub fn next_duty(&self) -> Option<Instant> {
         let signals = self.jobs.values().filter_map(|job| job.next_signal).map(|(due, _)| due);
         let signals = signals.chain(self.jobs.values().filter_map(LiveJob::next_switch));
+        let signals = signals.chain(self.jobs.values().filter_map(LiveJob::next_poll));
         signals.chain(self.jobs.values().any(|job| !job.paused).then_some(self.next_sample)).min()
     }
 
@@ -244,6 +275,13 @@ impl Supervisor {
         for job in self.jobs.values_mut() {
             job.signal_if_due(now);
             job.switch_if_due(now);
+        }
+        let polled = self.jobs.iter_mut().filter(|(_, job)| job.next_poll().is_some());
+        for (attempt, errand) in
+            Vec::from_iter(polled.map(|(&id, job)| (id, job.poll_checkpoint())))
+        {
+            errand.into_iter().for_each(|errand| self.run_errand(attempt, &errand));
+            self.settle(attempt);
         }
         if self.next_sample <= now {
             self.sample();

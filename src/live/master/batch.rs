@@ -35,10 +35,13 @@ pub struct Ending {
 
 impl Purpose for BatchRun<'_> {
     fn order(&self, attempt: AttemptId, allocation: &Allocation) -> StartOrder {
+        let spec = &self.specs[attempt.job];
+        let saving =
+            self.ledger.roster.checkpoints(attempt.job).map(|folder| spec.saving_to(&folder));
         StartOrder {
             attempt,
             mark: format!("{}/{}", self.ledger.roster.id(), attempt.job.0 + 1),
-            command: self.specs[attempt.job].command(allocation.width),
+            command: saving.as_ref().unwrap_or(spec).command(allocation.width),
             cpus: allocation.cpus.clone(),
             class: allocation.cache.and_then(CacheShare::class),
             log: self.ledger.roster.log(attempt).into(),

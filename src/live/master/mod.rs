@@ -164,12 +164,18 @@ impl Master<'_> {
             }
             Action::Resume { attempt } => self.link.queue(&Request::Resume(attempt)),
             Action::Kill { attempt } => self.link.queue(&Request::Kill(attempt)),
+            Action::Checkpoint { attempt, cause } => {
+                self.link.queue(&Request::Checkpoint { attempt, stops: cause.stops() })
+            }
             Action::Conclude { attempt, .. } => {
                 output = self.attempts.remove(&attempt).unwrap_or_default()
             }
             Action::SetTimer(time) => self.timer = time,
-            Action::Learn(_) | Action::Judge { .. } | Action::Drop { .. } | Action::Forecast(_) => {
-            }
+            Action::Learn(_)
+            | Action::Acknowledge { .. }
+            | Action::Judge { .. }
+            | Action::Drop { .. }
+            | Action::Forecast(_) => {}
         }
         for event in self.purpose.witness(now, action, output) {
             self.scheduler.handle(now, event);
@@ -224,6 +230,7 @@ impl Master<'_> {
                 self.attempts.insert(attempt, output);
                 self.tell(Event::Ended { attempt, outcome });
             }
+            Report::Answered { attempt, answer } => self.tell(Event::Answered { attempt, answer }),
             Report::Noticed { attempt, notice } => self.purpose.noticed(attempt.job, notice),
             Report::CannotLog(error) => self.stop_starting(&error),
             Report::CacheLost(cause) => {
@@ -251,7 +258,7 @@ impl Master<'_> {
         }
     }
 
-    /// The first time jobs get a moment to end by themselves, and the second time they do not.
+    /// The first time jobs get time to checkpoint or to end by themselves, and the second time they do not.
     fn interrupt(&mut self) {
         if let Some(Cut::Interrupted) = self.cut.replace(Cut::Interrupted) {
             self.attempts.keys().for_each(|&attempt| self.link.queue(&Request::Kill(attempt)));

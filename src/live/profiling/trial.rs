@@ -108,6 +108,7 @@ impl<'batch> TrialRun<'batch> {
             environment: Vec::new(),
             progress: None,
             gauge: None,
+            checkpoint: None,
         }
     }
 
@@ -131,7 +132,15 @@ impl<'batch> TrialRun<'batch> {
 impl Purpose for TrialRun<'_> {
     fn order(&self, attempt: AttemptId, allocation: &Allocation) -> StartOrder {
         let (command, log) = match self.runs.get(attempt.job) {
-            Some(run) => (self.batch.specs[run.job].command(allocation.width), run.log.clone()),
+            Some(run) => {
+                // Each run does all of the job, so it must find no checkpoint.
+                let folder = self.logs.join(format!("checkpoints-{}", attempt.job.0 + 1));
+                fs::remove_dir_all(&folder).ok();
+                (
+                    self.batch.specs[run.job].saving_to(&folder).command(allocation.width),
+                    run.log.clone(),
+                )
+            }
             None => (self.kernel_command(allocation.width), self.kernel_log()),
         };
         // Logs are appended to, and only the latest run's is of use.

@@ -30,6 +30,9 @@ pub struct SimulationReport {
     pub events: Vec<Step>,
     #[serde(skip)]
     pub has_targets: bool,
+    /// Hardware may fail, or jobs checkpoint.
+    #[serde(skip)]
+    pub has_mishaps: bool,
 }
 
 /// Over the seeds.
@@ -63,6 +66,7 @@ pub struct PolicyNames {
     pub split: String,
     pub objective: String,
     pub timeshare: String,
+    pub rebalance: String,
 }
 
 #[derive(Clone, Serialize)]
@@ -216,6 +220,7 @@ impl SimulationReport {
             is_from_slurm: false,
             events: Vec::new(),
             has_targets: false,
+            has_mishaps: false,
             policies,
         }
     }

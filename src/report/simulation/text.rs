@@ -14,6 +14,13 @@ const MOST_GROUPS_SHOWN: usize = 8;
 /// Rows that are shown only if they are not all zero.
 const FAILED: &str = "jobs failed or skipped";
 const PROFILING: &str = "spent on profiling";
+const MISHAPS: [&str; 5] = [
+    "failures that struck a job",
+    "work lost, in all",
+    "time down and recovering, in all",
+    "time in checkpoints, in all",
+    "time in moves, in all",
+];
 
 impl Replayed {
     fn text(&self) -> String {
@@ -60,6 +67,11 @@ impl PolicyResult {
             (MISSED, cell(spread.target_missed, |value| format!("{:.1}%", value * 100.0))),
             (FAILED, cell(spread.failed, |value| format!("{value:.0}"))),
             (PROFILING, cell(spread.profiling, time)),
+            (MISHAPS[0], cell(spread.failures, |value| format!("{value:.0}"))),
+            (MISHAPS[1], cell(spread.lost_work, time)),
+            (MISHAPS[2], cell(spread.recovery_time, time)),
+            (MISHAPS[3], cell(spread.checkpoint_time, time)),
+            (MISHAPS[4], cell(spread.move_time, time)),
         ]
     }
 }
@@ -96,8 +108,9 @@ impl SimulationReport {
 
     fn header(&self, corner: &str) -> Vec<String> {
         let stages = |policy: &PolicyResult| {
-            let PolicyNames { order, place, pair, split, objective, timeshare } = &policy.names;
-            [order, place, pair, split, objective, timeshare].map(String::clone)
+            let PolicyNames { order, place, pair, split, objective, timeshare, rebalance } =
+                &policy.names;
+            [order, place, pair, split, objective, timeshare, rebalance].map(String::clone)
         };
         let first = stages(&self.policies[0]);
         let differs = |&stage: &usize| {
@@ -131,6 +144,7 @@ impl SimulationReport {
             }
             MISSED => self.has_targets,
             PROFILING => self.first.figures.profiling > 0.0,
+            row if MISHAPS.contains(&row) => self.has_mishaps,
             _ => true,
         });
         let row = |index: usize| {

@@ -208,6 +208,7 @@ impl Rig {
                 cpu_time: Seconds(process.cpu_time),
                 peak_memory: self.memory(process),
                 cache_use: Default::default(),
+                parting: Default::default(),
             };
             events.extend(over.then_some(Event::Ended { attempt, outcome }));
             !over

@@ -42,7 +42,11 @@ fn run(replay: Replay<'_>, passing: Passing, exclusive: bool) -> (Schedule, Summ
 }
 
 fn starts(log: &Log, cluster: &Cluster, passing: Passing) -> Vec<u32> {
-    let (schedule, _) = run(Replay { log, cluster, sharing: None }, passing, false);
+    let (schedule, _) = run(
+        Replay { log, cluster, sharing: None, failures: &crate::sim::Failures::None },
+        passing,
+        false,
+    );
     schedule.bookings.values().map(|booking| booking.start.0 as u32).collect()
 }
 
@@ -133,8 +137,16 @@ fn sharing(jobs: usize, slowdown: f64) -> Sharing {
 #[test]
 fn a_job_on_two_nodes_goes_at_the_pace_of_the_shared_one() {
     let (log, cluster) = (log(&[(0, 6, 100, 110), (0, 2, 40, 99)]), cluster(&[4, 4]));
-    let (schedule, summary) =
-        run(Replay { log: &log, cluster: &cluster, sharing: Some(&sharing(2, 1.5)) }, Easy, false);
+    let (schedule, summary) = run(
+        Replay {
+            log: &log,
+            cluster: &cluster,
+            sharing: Some(&sharing(2, 1.5)),
+            failures: &crate::sim::Failures::None,
+        },
+        Easy,
+        false,
+    );
     // Both do 40 s of work in 60 s, and then the first has 60 s left.
     assert_eq!(
         Vec::from_iter(schedule.bookings.values().map(|booking| booking.end.0)),
@@ -234,7 +246,7 @@ proptest! {
         }
         fit(&mut log, &cluster);
         let sharing = sharing(log.jobs.len(), slowdown);
-        let (schedule, _) = run(Replay { log: &log, cluster: &cluster, sharing: Some(&sharing) }, passing, exclusive);
+        let (schedule, _) = run(Replay { log: &log, cluster: &cluster, sharing: Some(&sharing), failures: &crate::sim::Failures::None }, passing, exclusive);
 
         let placed = || log.jobs.iter().zip(schedule.bookings.values());
         let on = |node: NodeId, time: f64| {

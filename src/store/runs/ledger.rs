@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Earlier, Roster};
+use super::{Deposit, Earlier, Roster};
 use crate::model::{
-    Action, Allocation, AttemptId, CacheUse, Cores, Exit, IdVec, JobId, Remedies, Seconds,
-    Standing, Status,
+    Action, Allocation, Answer, AttemptId, CacheUse, Cores, Exit, IdVec, JobId, Remedies, Savings,
+    Seconds, Standing, Status,
 };
 
 #[derive(Debug)]
@@ -20,6 +20,8 @@ pub struct Ledger {
     pub makespan: Seconds,
     pub state: RunState,
     pub remedies: Remedies,
+    /// For each job that completed a checkpoint in this run: how many, and what it has saved.
+    pub saved: BTreeMap<JobId, (u32, Savings)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -67,6 +69,7 @@ impl Ledger {
             makespan: Seconds::ZERO,
             state: RunState::Running,
             remedies: Remedies::default(),
+            saved: BTreeMap::new(),
         }
     }
 
@@ -96,6 +99,10 @@ impl Ledger {
                 progress.cache_use = *cache_use;
                 progress.status = if *retry { Status::Waiting } else { *status };
                 (progress.end, progress.exit, progress.paused) = (Some(at), Some(*exit), false);
+            }
+            &Action::Acknowledge { answer: Answer::Saved(_), savings, .. } => {
+                let count = self.saved.get(&job).map_or(0, |&(count, _)| count);
+                self.saved.insert(job, (count + 1, savings));
             }
             Action::Judge { standing, .. } => progress.standing = Some(*standing),
             Action::Drop { status, .. } => progress.status = *status,
@@ -139,6 +146,16 @@ impl Ledger {
 
     pub fn has_succeeded(&self, job: JobId) -> bool {
         self.jobs[job].status == Status::Succeeded
+    }
+
+    /// What a run that resumes this one keeps of a job's checkpoints, if their folder is still there.
+    pub fn deposit(&self, job: JobId) -> Option<Box<Deposit>> {
+        let deposit = self.roster.jobs[job].checkpoints.as_deref()?;
+        let savings = self.saved.get(&job).map(|&(_, savings)| savings).or(deposit.savings);
+        let is_there = self.roster.checkpoints(job)?.is_dir();
+        is_there.then(|| {
+            Box::new(Deposit { savings: Some(savings.unwrap_or_default()), ..deposit.clone() })
+        })
     }
 
     /// What a run that resumes this one keeps of a job that succeeded.

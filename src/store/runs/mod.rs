@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 
 pub use self::journal::Journal;
 pub use self::ledger::{Ledger, Progress, RunState};
-pub use self::roster::{Earlier, Header, Listing, Roster};
+pub use self::roster::{Deposit, Earlier, Header, Listing, Roster};
 use super::Home;
 use crate::model::Fingerprint;
 
@@ -29,6 +29,10 @@ pub fn list(home: &Home) -> Result<Vec<PathBuf>> {
         .collect();
     folders.sort_unstable_by(|left, right| right.cmp(left));
     Ok(folders)
+}
+
+pub fn id(folder: &Path) -> String {
+    folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 pub fn read(folder: &Path) -> Result<Ledger> {

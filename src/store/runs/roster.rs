@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{AttemptId, Cores, CpuSet, DenseId, Fingerprint, IdVec, JobId, NodeId};
+use crate::model::{AttemptId, Cores, CpuSet, DenseId, Fingerprint, IdVec, JobId, NodeId, Savings};
 
 #[derive(Debug)]
 pub struct Roster {
@@ -33,6 +33,19 @@ pub struct Listing {
     /// Set when the job is not run again, because an earlier run finished it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub earlier: Option<Box<Earlier>>,
+    /// Set for a job that takes checkpoints.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoints: Option<Box<Deposit>>,
+}
+
+/// Where a job's checkpoints are. The place stays the same in runs that resume it, since programs record paths.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Deposit {
+    /// The run whose folder they are in, and the job's place in that run.
+    pub run: String,
+    pub job: JobId,
+    /// What earlier runs saved. `None` if the job begins in this one.
+    pub savings: Option<Savings>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -54,7 +67,13 @@ impl Roster {
     }
 
     pub fn id(&self) -> String {
-        self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+        super::id(&self.path)
+    }
+
+    /// The job's `{checkpoint}`.
+    pub fn checkpoints(&self, job: JobId) -> Option<PathBuf> {
+        let Deposit { run, job, .. } = self.jobs.get(job)?.checkpoints.as_deref()?;
+        Some(self.path.with_file_name(run).join(format!("checkpoints/{}", job.0 + 1)))
     }
 
     pub fn log(&self, attempt: AttemptId) -> PathBuf {

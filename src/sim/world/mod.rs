@@ -1,20 +1,30 @@
 //! The simulated machine: it obeys the scheduler, and works out when something next happens.
 
+mod mishaps;
+
 use std::collections::BTreeMap;
 
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
+pub use self::mishaps::MOST_MISHAPS;
+use self::mishaps::{Hardware, Kept};
 use super::agenda::Agenda;
-use super::process::Process;
+use super::failures::Failures;
+use super::losses::{Account, Losses};
+use super::process::{Position, Process};
 use super::truth::{Noise, Stretch, Truth};
 use crate::model::{
-    Action, Allocation, AttemptId, CacheShare, Cores, Crowd, DenseId, Event, IdVec, JobId, NodeId,
-    RegrantCause, Seconds,
+    Action, Allocation, AttemptId, CacheShare, Cluster, Cores, Crowd, DenseId, Event, Hazard,
+    IdVec, JobId, NodeId, Parting, RegrantCause, Seconds,
 };
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Physics {
+pub struct Physics<'run> {
+    /// What fails, and on which machine.
+    pub failures: Option<(&'run Failures, &'run Cluster)>,
+    /// For the downtime, and whether moved state has to be saved.
+    pub hazard: Hazard,
     /// Running jobs are sampled, as by an agent.
     pub samples: bool,
     /// What a job loses when it is moved to other cores, or woken.
@@ -31,7 +41,7 @@ pub struct Physics {
 pub struct World<'truth, T> {
     pub now: Seconds,
     truth: &'truth mut T,
-    physics: Physics,
+    physics: Physics<'truth>,
     /// Boxed, since few of the jobs run at any time.
     processes: Vec<Option<Box<Process>>>,
     /// When each process next needs a look.
@@ -42,6 +52,10 @@ pub struct World<'truth, T> {
     disturbed: Vec<JobId>,
     news: Vec<Event>,
     random: ChaCha8Rng,
+    hardware: Option<Hardware<'truth>>,
+    kept: BTreeMap<JobId, Kept>,
+    mishaps: u64,
+    pub losses: Losses,
 }
 
 #[derive(Clone, Default)]
@@ -51,7 +65,7 @@ struct Site {
 }
 
 impl<'truth, T: Truth> World<'truth, T> {
-    pub fn new(truth: &'truth mut T, physics: Physics) -> Self {
+    pub fn new(truth: &'truth mut T, physics: Physics<'truth>) -> Self {
         let (now, processes, sites, disturbed, news) = Default::default();
         let random = ChaCha8Rng::seed_from_u64(physics.noise.seed);
         Self {
@@ -64,6 +78,12 @@ impl<'truth, T: Truth> World<'truth, T> {
             disturbed,
             news,
             random,
+            hardware: physics.failures.and_then(|(failures, cluster)| {
+                Hardware::new(failures, cluster, physics.noise.seed)
+            }),
+            kept: BTreeMap::new(),
+            mishaps: 0,
+            losses: Losses::default(),
         }
     }
 
@@ -92,9 +112,10 @@ impl<'truth, T: Truth> World<'truth, T> {
             }
             Action::Kill { attempt } => {
                 if let Some(process) = self.take(attempt.job) {
-                    self.end(&process, true);
+                    self.cut_short(&process, Parting::Plain);
                 }
             }
+            Action::Checkpoint { attempt, cause } => self.begin_checkpoint(attempt, cause),
             _ => {}
         }
     }
@@ -105,15 +126,22 @@ impl<'truth, T: Truth> World<'truth, T> {
             if is_present {
                 world.leave(process);
             }
+            if let Some(hardware) = &mut world.hardware {
+                hardware.dismiss(attempt.job, &process.allocation);
+                hardware.admit(attempt.job, allocation);
+            }
             process.allocation = allocation.clone();
             if is_present {
                 world.join(process);
             }
-            process.stretch =
-                world.truth.phase(attempt, process.phase, allocation).unwrap_or(process.stretch);
+            process.stretch = world
+                .truth
+                .phase(process.origin, process.phase, allocation)
+                .unwrap_or(process.stretch);
             process.change_signal(world.truth.signal(attempt.job));
-            if let Some(stall) = stall {
-                process.stalled_until = process.stalled_until.max(world.now + stall);
+            let until = stall.map(|stall| world.now + stall);
+            if let Some(until) = until.filter(|&until| until > process.stalled_until) {
+                process.stall(until, Account::Move);
             }
         })
     }
@@ -131,6 +159,14 @@ impl<'truth, T: Truth> World<'truth, T> {
         if !self.news.is_empty() {
             return self.now;
         }
+        self.next_appointment().min(self.next_fault())
+    }
+
+    fn next_fault(&self) -> Seconds {
+        self.hardware.as_ref().map_or(Seconds::NEVER, |hardware| hardware.faults.next_time())
+    }
+
+    fn next_appointment(&mut self) -> Seconds {
         while let Some((time, appointment, job)) = self.agenda.first() {
             if self.processes[job.index()]
                 .as_ref()
@@ -147,16 +183,24 @@ impl<'truth, T: Truth> World<'truth, T> {
     pub fn next_event(&mut self) -> Option<Event> {
         // Jobs that rounding has put a hair apart end together.
         while self.news.is_empty() && self.next_time() <= self.now * (1.0 + 1e-12) {
+            if self.hardware.is_some() && self.next_fault() < self.next_appointment() {
+                self.suffer();
+                continue;
+            }
             let (time, job) = self.agenda.take()?;
-            let is_phase_end = self.processes[job.index()].as_ref()?.phase_end() <= time;
+            let is_change = self.processes[job.index()].as_ref()?.next_change() <= time;
             let mut process = self.take(job)?;
             let attempt = process.attempt;
-            if is_phase_end {
+            if let Some(saving) = process.saving.filter(|_| is_change) {
+                self.finish_checkpoint(process, saving);
+                continue;
+            }
+            if is_change {
                 let changes_app = self.truth.changes_app(job);
                 if changes_app {
                     self.leave(&process);
                 }
-                let next = self.truth.phase(attempt, process.phase + 1, &process.allocation);
+                let next = self.truth.phase(process.origin, process.phase + 1, &process.allocation);
                 if changes_app {
                     self.join(&process);
                 }
@@ -166,7 +210,7 @@ impl<'truth, T: Truth> World<'truth, T> {
                         process.change_signal(self.truth.signal(job));
                     }
                     None => {
-                        self.end(&process, false);
+                        self.end(&process, false, Parting::Plain);
                         continue;
                     }
                 }
@@ -182,8 +226,14 @@ impl<'truth, T: Truth> World<'truth, T> {
 
     fn start(&mut self, attempt: AttemptId, allocation: &Allocation) {
         let empty = Stretch::new(Seconds::ZERO, 0.0);
-        let stretch = self.truth.phase(attempt, 0, allocation).unwrap_or(empty);
-        let mut process = Box::new(Process::new(attempt, allocation.clone(), stretch, self.now));
+        let position =
+            self.kept.get(&attempt.job).map_or(Position::first(attempt), |kept| kept.position);
+        let stretch =
+            self.truth.phase(position.origin, position.phase, allocation).unwrap_or(empty);
+        let mut process =
+            Box::new(Process::new(attempt, allocation.clone(), (position, stretch), self.now));
+        self.recover(&mut process);
+        self.hardware.iter_mut().for_each(|hardware| hardware.admit(attempt.job, allocation));
         process.change_signal(self.truth.signal(attempt.job));
         if self.processes.len() <= attempt.job.index() {
             self.processes.resize_with(attempt.job.index() + 1, || None);
@@ -192,14 +242,22 @@ impl<'truth, T: Truth> World<'truth, T> {
         self.put_back(process);
     }
 
-    fn end(&mut self, process: &Process, killed: bool) {
+    fn end(&mut self, process: &Process, killed: bool, parting: Parting) {
+        self.losses.stalls += process.stalls;
+        self.losses.checkpoints += process.checkpoints;
+        if let Some(hardware) = &mut self.hardware {
+            hardware.dismiss(process.attempt.job, &process.allocation);
+        }
         if !process.is_paused {
             self.leave(process);
         }
         if let Some(telemetry) = &process.telemetry {
             self.truth.note_missed(process.attempt.job, telemetry.missed);
         }
-        self.news.push(Event::Ended { attempt: process.attempt, outcome: process.outcome(killed) });
+        self.news.push(Event::Ended {
+            attempt: process.attempt,
+            outcome: process.outcome(killed, parting),
+        });
     }
 
     fn change(&mut self, job: JobId, change: impl FnOnce(&mut Self, &mut Process)) {
@@ -218,7 +276,7 @@ impl<'truth, T: Truth> World<'truth, T> {
     fn put_back(&mut self, mut process: Box<Process>) {
         let sample = if self.physics.samples { process.next_sample() } else { Seconds::NEVER };
         let job = process.attempt.job;
-        process.appointment = self.agenda.add(process.phase_end().min(sample), job);
+        process.appointment = self.agenda.add(process.next_change().min(sample), job);
         self.processes[job.index()] = Some(process);
     }
 

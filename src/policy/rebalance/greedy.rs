@@ -1,0 +1,80 @@
+//! The rules that hand out cores a step at a time.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::Runner;
+use crate::model::{Cores, Seconds};
+
+/// Starts each job at its narrowest, and widens the one that would end last for as long as that
+/// helps it. No allocation of `cores` has an earlier last finish.
+pub fn afresh(runners: &[Runner<'_>], cores: Cores) -> Vec<Cores> {
+    let mut widths = Vec::from_iter(runners.iter().map(|runner| runner.widths.narrowest()));
+    let mut free = cores - widths.iter().copied().sum();
+    let mut latest = by_finish(runners, &widths);
+    while let Some(mut last) = latest.peek_mut() {
+        let (finish, Reverse(index)) = *last;
+        let held = widths[index];
+        let Some((width, finish)) =
+            runners[index].first_before(finish, held + Cores::ONE, held + free)
+        else {
+            break;
+        };
+        (widths[index], last.0) = (width, finish);
+        free -= width - held;
+    }
+    widths
+}
+
+/// Gives free cores to the job that would end last, and passes over any that they would not help.
+/// `is_wanted` may exclude a job, by its finish so far.
+pub fn local(
+    runners: &[Runner<'_>],
+    mut free: Cores,
+    is_wanted: impl Fn(&Runner<'_>, Seconds) -> bool,
+) -> Vec<Cores> {
+    let mut widths = Vec::from_iter(runners.iter().map(|runner| runner.width));
+    let mut latest = by_finish(runners, &widths);
+    while let Some((finish, Reverse(index))) = latest.pop().filter(|_| free > Cores::ZERO) {
+        let (runner, held) = (&runners[index], widths[index]);
+        let wider = || runner.first_before(finish, held + Cores::ONE, held + free);
+        if let Some((width, finish)) = is_wanted(runner, finish).then(wider).flatten() {
+            free -= width - held;
+            widths[index] = width;
+            latest.push((finish, Reverse(index)));
+        }
+    }
+    widths
+}
+
+/// Gives each step to the job whose time it shortens by the largest factor.
+pub fn by_speedup(runners: &[Runner<'_>], mut free: Cores) -> Vec<Cores> {
+    let first = |runner: &Runner<'_>| runner.width.max(runner.widths.narrowest());
+    let mut widths = Vec::from_iter(runners.iter().map(first));
+    let offer = |index: usize, held: Cores| {
+        let (runner, width) = (&runners[index], runners[index].next_width(held)?);
+        let factor = runner.pace.seconds(held) / runner.pace.seconds(width);
+        // The bits of positive numbers are in the order of the numbers.
+        (factor > 1.0).then_some((factor.to_bits(), Reverse(index), width))
+    };
+    let offers = widths.iter().enumerate().filter_map(|(index, &held)| offer(index, held));
+    let mut offers = BinaryHeap::from_iter(offers);
+    while let Some((_, Reverse(index), width)) = offers.pop() {
+        if width - widths[index] <= free {
+            free -= width - widths[index];
+            widths[index] = width;
+            offers.extend(offer(index, width));
+        }
+    }
+    for (runner, width) in runners.iter().zip(&mut widths) {
+        if runner.finish(*width) >= runner.finish(first(runner)) {
+            *width = first(runner);
+        }
+    }
+    widths
+}
+
+fn by_finish(runners: &[Runner<'_>], widths: &[Cores]) -> BinaryHeap<(Seconds, Reverse<usize>)> {
+    let each = runners.iter().zip(widths).enumerate();
+    each.map(|(index, (runner, &width))| (runner.finish(width), Reverse(index))).collect()
+}

@@ -1,0 +1,97 @@
+//! One job at an event, and when it would finish at each width.
+
+use crate::model::{Checkpointing, Cores, Curve, Halt, Hazard, Seconds, Widths};
+
+/// The work that a job has left.
+#[derive(Clone, Copy)]
+pub struct Pace<'job> {
+    pub curve: &'job Curve,
+    pub size: f64,
+}
+
+impl Pace<'_> {
+    pub fn seconds(&self, width: Cores) -> Seconds {
+        self.curve.at(width) * self.size
+    }
+
+    /// No width up to `most` is quicker.
+    fn least(&self, most: Cores) -> Seconds {
+        let Curve { one_core, serial, given } = self.curve;
+        let fitted = *one_core * (serial + (1.0 - serial) / most.as_f64()).min(1.0);
+        given.range(..=most).map(|(_, &time)| time).fold(fitted, Seconds::min) * self.size
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Runner<'job> {
+    pub widths: &'job Widths,
+    pub pace: Pace<'job>,
+    pub checkpointing: Option<Checkpointing>,
+    pub hazard: &'job Hazard,
+    /// What it has now. Zero for a job that has not started.
+    pub width: Cores,
+    /// When it should finish if it keeps that.
+    pub unmoved: Seconds,
+    /// When it could start again at another width.
+    pub ready: Seconds,
+    pub has_crashed: bool,
+}
+
+impl Runner<'_> {
+    pub fn finish(&self, width: Cores) -> Seconds {
+        if width == self.width {
+            return self.unmoved;
+        }
+        let work = self.pace.seconds(width);
+        self.resumes(width) + self.hazard.expected(self.checkpointing.as_ref(), width, work)
+    }
+
+    /// When it would be at work again after a move.
+    pub fn resumes(&self, width: Cores) -> Seconds {
+        let halt = Halt { width: self.width, is_crash: self.has_crashed };
+        let delay = |job: &Checkpointing| job.delay(halt, width, self.hazard.exists());
+        self.ready + self.mover().map_or(Seconds::ZERO, delay)
+    }
+
+    /// `None` for a job that has not started, and so pays nothing for any width.
+    fn mover(&self) -> Option<&Checkpointing> {
+        self.checkpointing.as_ref().filter(|_| self.width > Cores::ZERO)
+    }
+
+    pub fn next_width(&self, width: Cores) -> Option<Cores> {
+        self.widths.narrowest_from(width + Cores::ONE)
+    }
+
+    /// The narrowest width from `fewest` to `most` at which it finishes before `deadline`, and that finish.
+    ///
+    /// More cores may cost time, so no width can be ruled out by another. Spans are ruled out by a bound.
+    pub fn first_before(
+        &self,
+        deadline: Seconds,
+        fewest: Cores,
+        most: Cores,
+    ) -> Option<(Cores, Seconds)> {
+        let first = self.widths.narrowest_from(fewest).filter(|&first| first <= most)?;
+        let finish = self.finish(first);
+        if finish < deadline {
+            return Some((first, finish));
+        }
+        let (fewest, most) = (self.next_width(first)?, self.widths.widest_within(most)?);
+        if fewest > most {
+            return None;
+        }
+        if self.bound(fewest, most) >= deadline {
+            let stays = (fewest..=most).contains(&self.width) && self.unmoved < deadline;
+            return stays.then_some((self.width, self.unmoved));
+        }
+        let middle = Cores(fewest.0.midpoint(most.0));
+        self.first_before(deadline, fewest, middle)
+            .or_else(|| self.first_before(deadline, middle + Cores::ONE, most))
+    }
+
+    /// No move to these widths ends sooner.
+    fn bound(&self, fewest: Cores, most: Cores) -> Seconds {
+        let delay = self.mover().map(|job| job.least_delay(self.width, (fewest, most)));
+        self.ready + delay.unwrap_or_default() + self.pace.least(most)
+    }
+}

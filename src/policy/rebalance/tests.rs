@@ -1,0 +1,110 @@
+//! The worked examples of one step, and brute force.
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::*;
+use crate::model::{Checkpointing, Curve, Hazard, Period, SpreadState, Widths};
+
+const PAIRS: Widths = Widths::Pairs(Cores(2), Cores(1000));
+
+fn holding(data: f64) -> Option<Checkpointing> {
+    let (data, latency) = (Seconds(data), Seconds::ZERO);
+    let spread = Some(SpreadState { data, transfer: data, latency });
+    Some(Checkpointing { spread, ..Checkpointing::default() })
+}
+
+fn waiting<'job>(curve: &'job Curve, data: f64, hazard: &'job Hazard) -> Runner<'job> {
+    Runner {
+        widths: &PAIRS,
+        pace: Pace { curve, size: 1.0 },
+        checkpointing: holding(data),
+        hazard,
+        width: Cores::ZERO,
+        unmoved: Seconds::NEVER,
+        ready: Seconds::ZERO,
+        has_crashed: false,
+    }
+}
+
+#[test]
+fn both_failure_rules_give_the_victim_two_more() {
+    let hazard = Hazard { mtbf: Seconds(1e5), downtime: Seconds(1000.0), period: Period::Young };
+    let (curve, six, now) = (Curve::amdahl(Seconds(12_000.0), 0.0), Cores(6), Seconds(1100.0));
+    let fresh = waiting(&curve, 60.0, &hazard);
+    assert_eq!(Method::Auto.allocate(&[fresh; 2], Cores(12)), [six; 2]);
+    assert!((fresh.finish(six).0 - 2188.71).abs() < 0.01);
+
+    let with = |size| Runner { pace: Pace { curve: &curve, size }, ready: now, ..fresh };
+    let mut victim = with(1.0 - hazard.interval(fresh.checkpointing.as_ref(), six).0 / 2000.0);
+    victim.unmoved = victim.finish(six) + Seconds(1010.0);
+    assert!((victim.unmoved.0 - 3664.64).abs() < 0.01);
+    let runners = [
+        Runner { width: six, ready: now + hazard.downtime, has_crashed: true, ..victim },
+        Runner { width: six, unmoved: fresh.finish(six), ..with(1.0 - 1090.0 / 2000.0) },
+    ];
+    assert!((runners[0].finish(Cores(8)).0 - 3312.98).abs() < 0.01);
+    assert!((runners[1].finish(Cores(4)).0 - 2582.62).abs() < 0.01);
+    let (free, others_end) = Default::default();
+    let step = Step { runners: &runners, free, victim: Some(0), others_end, now };
+    for rule in [FailureRule::ShortestTasksFirst, FailureRule::IteratedGreedy] {
+        assert_eq!(
+            Method::Published(None, Some(rule)).rebalance(&step).unwrap(),
+            [8, 4].map(Cores)
+        );
+    }
+}
+
+fn best_by_brute_force(runners: &[Runner<'_>], cores: Cores) -> Seconds {
+    let Some((first, rest)) = runners.split_first() else { return Seconds::ZERO };
+    let with = |width| first.finish(width).max(best_by_brute_force(rest, cores - width));
+    first.widths.up_to(cores).map(with).min().unwrap_or(Seconds::NEVER)
+}
+
+#[test]
+fn the_first_allocation_and_the_exact_step_are_optimal() {
+    let (mut random, any) = (ChaCha8Rng::seed_from_u64(1), Widths::ANY);
+    for case in 0..400 {
+        let mtbf = if case % 4 == 0 { f64::INFINITY } else { random.random_range(300.0..1e5) };
+        let hazard = Hazard { mtbf: Seconds(mtbf), downtime: Seconds(20.0), period: Period::Exact };
+        let mut curve = |_| {
+            let mut curve = Curve::amdahl(
+                Seconds(random.random_range(1e2..1e4)),
+                random.random_range(0.0..0.3),
+            );
+            // A measured cell may be far off the curve.
+            curve.given.insert(Cores(6), curve.one_core * random.random_range(0.05..1.5));
+            curve
+        };
+        let curves = Vec::from_iter((0..3).map(&mut curve));
+        let widths = if case % 2 == 0 { &any } else { &PAIRS };
+        let fresh =
+            |curve| Runner { widths, ..waiting(curve, random.random_range(1.0..900.0), &hazard) };
+        let mut runners = Vec::from_iter(curves.iter().map(fresh));
+        let (cores, (others_end, now)) = (Cores(20), Default::default());
+        let first = Method::None.allocate(&runners, cores);
+        let step = Step { runners: &runners, free: cores, victim: None, others_end, now };
+        assert_eq!(step.last_finish(&first), best_by_brute_force(&runners, cores), "{case}");
+
+        for runner in &mut runners {
+            let width = Cores(2 * random.random_range(1..=3));
+            (runner.unmoved, runner.width) = (runner.finish(width), width);
+        }
+        let free = cores - runners.iter().map(|runner| runner.width).sum();
+        let step = Step { runners: &runners, free, victim: None, others_end, now };
+        let exact = exact::earliest(&step, Seconds::NEVER).unwrap();
+        assert_eq!(step.last_finish(&exact), best_by_brute_force(&runners, cores), "{case}");
+        for method in [
+            Method::Auto,
+            Method::Published(Some(EndRule::Local), Some(FailureRule::ShortestTasksFirst)),
+            Method::Published(Some(EndRule::Greedy), Some(FailureRule::IteratedGreedy)),
+            Method::Published(Some(EndRule::Speedup), None),
+        ] {
+            for victim in [None, Some(0), Some(1), Some(2)] {
+                let Some(moved) = method.rebalance(&Step { victim, ..step }) else { continue };
+                assert!(moved.iter().copied().sum::<Cores>() <= cores, "{case} {method:?}");
+                assert!(step.last_finish(&moved) <= step.last_unmoved(), "{case} {method:?}");
+            }
+        }
+    }
+}

@@ -1,0 +1,254 @@
+//! Asks jobs for checkpoints, and keeps the books of what each has saved.
+
+use std::collections::BTreeSet;
+
+use super::Scheduler;
+use crate::model::{
+    Action, Answer, CheckpointCause, Checkpointing, Cores, Curve, Halt, IdVec, Job, JobId,
+    OrderReason, Outcome, Parting, Savings, Seconds, Silence, Status, assumed_serial_fraction,
+};
+
+/// What a job is taken to write in a second, until one of its checkpoints has been timed.
+const ASSUMED_BYTES_PER_SECOND: f64 = 500e6;
+/// A quicker checkpoint is timed no better than the agent polls.
+const LEAST_MEASURED_COST: Seconds = Seconds(0.02);
+
+pub struct Checkpoints {
+    /// Empty if no job has a `checkpoint`.
+    savers: IdVec<JobId, Option<Box<Saver>>>,
+    due: BTreeSet<(Seconds, JobId)>,
+    /// How a job scales that was never timed.
+    pub assumed: Curve,
+}
+
+/// A job that can checkpoint, over all its attempts.
+#[derive(Default)]
+pub struct Saver {
+    pub savings: Savings,
+    /// As they were when the attempt began.
+    at_start: Savings,
+    has_saved: bool,
+    /// Why the latest request came to nothing.
+    silence: Option<Silence>,
+    /// How the last attempt ended, and when the next can begin.
+    pub halt: Option<(Halt, Seconds)>,
+    /// How long attempts have run that were stopped on request, since the last crash.
+    pub earlier: Seconds,
+    /// When the attempt should be at work.
+    pub resumed: Seconds,
+    /// When it should finish, as that was worked out at its start.
+    pub promised: Seconds,
+    /// It has been asked to stop.
+    pub leaving: Option<CheckpointCause>,
+    /// How much the attempt had done at the latest checkpoint, and at a request that is open.
+    mark: Seconds,
+    asked: Option<Seconds>,
+    due: Option<Seconds>,
+}
+
+impl Saver {
+    pub fn is_deaf(&self) -> bool {
+        self.silence.is_some()
+    }
+}
+
+impl Checkpoints {
+    pub fn new(jobs: &IdVec<JobId, Job>) -> Self {
+        let has_any = jobs.values().any(|job| job.checkpointing().is_some());
+        let saver = |job: &Job| job.checkpointing().map(|_| Box::default());
+        Self {
+            savers: jobs.values().take_while(|_| has_any).map(saver).collect(),
+            due: BTreeSet::new(),
+            assumed: Curve::amdahl(Seconds(1.0), assumed_serial_fraction(true)),
+        }
+    }
+
+    pub fn are_used(&self) -> bool {
+        self.savers.len() > 0
+    }
+
+    pub fn of(&self, job: JobId) -> Option<&Saver> {
+        self.savers.get(job)?.as_deref()
+    }
+
+    fn of_mut(&mut self, job: JobId) -> Option<&mut Saver> {
+        self.savers.get_mut(job)?.as_deref_mut()
+    }
+
+    pub fn next_due(&self) -> Seconds {
+        self.due.first().map_or(Seconds::NEVER, |&(due, _)| due)
+    }
+
+    fn set_due(&mut self, job: JobId, due: Seconds) {
+        let due = Some(due).filter(|due| due.is_finite());
+        if let Some(before) =
+            self.of_mut(job).and_then(|saver| std::mem::replace(&mut saver.due, due))
+        {
+            self.due.remove(&(before, job));
+        }
+        self.due.extend(due.map(|due| (due, job)));
+    }
+
+    pub fn inherit(&mut self, job: JobId, savings: Savings) {
+        if let Some(saver) = self.of_mut(job) {
+            (saver.savings, saver.at_start, saver.has_saved) = (savings, savings, true);
+        }
+    }
+
+    /// The part of a job with this curve that its present or next attempt has to do.
+    pub fn attempt_part(&self, job: JobId, curve: &Curve, size: f64) -> f64 {
+        self.of(job).map_or(1.0, |saver| left_of(1.0 - saver.at_start.part_of(curve, size)))
+    }
+}
+
+/// A job that is overdue is given as long again as it is late.
+pub fn left_of(predicted: f64) -> f64 {
+    if predicted > 0.0 { predicted } else { (-predicted).max(0.05) }
+}
+
+impl Scheduler<'_> {
+    /// What the job states, with the cost that was measured.
+    pub(super) fn checkpointing(&self, job: JobId) -> Option<Checkpointing> {
+        let stated = *self.jobs[job].checkpointing()?;
+        if stated.spread.is_some() {
+            return Some(stated);
+        }
+        let memory = self.running.get(&job).map_or(0, |running| running.memory.0);
+        let assumed =
+            Checkpointing::ASSUMED_COST + Seconds(memory as f64 / ASSUMED_BYTES_PER_SECOND);
+        let cost = self.checkpoints.of(job)?.savings.cost.or(stated.cost).unwrap_or(assumed);
+        Some(Checkpointing { cost: Some(cost), ..stated })
+    }
+
+    /// The work since the latest checkpoint, as time alone at the attempt's width.
+    pub(super) fn unsaved(&self, job: JobId) -> Seconds {
+        let (Some(saver), Some(running)) = (self.checkpoints.of(job), self.running.get(&job))
+        else {
+            return Seconds::ZERO;
+        };
+        let spent = (saver.asked.unwrap_or(running.done(self.now)) - saver.mark).max(Seconds::ZERO);
+        if !self.settings.is_plan() {
+            return spent;
+        }
+        // A plan spreads the expected cost of checkpoints and failures evenly over the work.
+        let (width, stated) = (running.allocation.width, self.jobs[job].checkpointing());
+        let whole = self.whole(job).seconds(width);
+        let overhead =
+            whole.map(|whole| self.settings.hazard.expected(stated, width, whole) / whole);
+        spent * (1.0 / overhead.filter(|factor| factor.is_normal()).unwrap_or(1.0))
+    }
+
+    /// What would be saved if a checkpoint were complete now.
+    pub(super) fn savings_now(&self, job: JobId) -> Savings {
+        let mut savings = self.checkpoints.of(job).map(|saver| saver.savings).unwrap_or_default();
+        let Some(running) = self.running.get(&job) else { return savings };
+        let (width, unsaved) = (running.allocation.width, self.unsaved(job));
+        match self.whole(job).seconds(width) {
+            Some(whole) => savings.part += unsaved / whole,
+            None => savings.untimed += unsaved * (1.0 / self.checkpoints.assumed.at(width).0),
+        }
+        savings
+    }
+
+    /// Opens the books of an attempt that has just started. Returns why it did, if it goes on from a checkpoint.
+    pub(super) fn begin_saving(&mut self, job: JobId, width: Cores) -> Option<OrderReason> {
+        let (checkpointing, hazard) = (self.checkpointing(job)?, self.settings.hazard);
+        let work = self.task_on(job, self.machine_of(job)).seconds(width);
+        let (now, saver) = (self.now, self.checkpoints.of_mut(job)?);
+        let halt = saver.halt.take();
+        saver.resumed = halt.map_or(now, |(halt, back)| {
+            back.max(now) + checkpointing.delay(halt, width, hazard.exists())
+        });
+        saver.promised = saver.resumed + hazard.expected(Some(&checkpointing), width, work);
+        (saver.mark, saver.asked, saver.leaving) = (saver.resumed - now, None, None);
+        let (resumed, has_saved) = (saver.resumed, saver.has_saved);
+        self.await_next_checkpoint(job, resumed);
+        if has_saved {
+            self.running_mut(job).note_partial();
+        }
+        has_saved.then_some(match halt {
+            Some((Halt { is_crash: true, .. }, _)) => OrderReason::Recovers,
+            _ => OrderReason::Continues,
+        })
+    }
+
+    fn await_next_checkpoint(&mut self, job: JobId, from: Seconds) {
+        let width = self.running[&job].allocation.width;
+        let interval = self.settings.hazard.interval(self.checkpointing(job).as_ref(), width);
+        let is_fatal = |saver: &Saver| saver.silence == Some(Silence::Died);
+        if !self.settings.is_plan() && !self.checkpoints.of(job).is_some_and(is_fatal) {
+            self.checkpoints.set_due(job, (from + interval).max(Seconds(from.0.next_up())));
+        }
+    }
+
+    pub(super) fn ask_those_due(&mut self) {
+        while let Some(&(_, job)) = self.checkpoints.due.first().filter(|due| due.0 <= self.now) {
+            self.ask(job, CheckpointCause::Periodic);
+        }
+    }
+
+    /// Returns whether the job is one that may answer.
+    pub(super) fn ask(&mut self, job: JobId, cause: CheckpointCause) -> bool {
+        self.checkpoints.set_due(job, Seconds::NEVER);
+        let running = &self.running[&job];
+        let Some(saver) = self.checkpoints.of_mut(job) else { return false };
+        if running.verdict.is_some() || cause.stops() && saver.is_deaf() {
+            return false;
+        }
+        if saver.leaving.is_none() || cause.stops() && saver.leaving != Some(cause) {
+            saver.asked.get_or_insert(running.done(self.now));
+            saver.leaving = cause.stops().then_some(cause);
+            self.actions.push(Action::Checkpoint { attempt: running.attempt, cause });
+        }
+        true
+    }
+
+    pub(super) fn on_answered(&mut self, job: JobId, answer: Answer) {
+        let (mut savings, running) = (self.savings_now(job), &self.running[&job]);
+        let (attempt, done) = (running.attempt, running.done(self.now));
+        let Some(saver) = self.checkpoints.of_mut(job) else { return };
+        saver.asked = None;
+        let (is_news, forgone) = match answer {
+            Answer::Saved(took) => {
+                let took = took.max(LEAST_MEASURED_COST);
+                savings.cost = Some(savings.cost.map_or(took, |before| (before + took) * 0.5));
+                (saver.savings, saver.mark) = (savings, done);
+                (saver.has_saved, saver.silence) = (true, None);
+                (true, None)
+            }
+            Answer::Ignored(silence) => {
+                (saver.silence.replace(silence) != Some(silence), saver.leaving.take())
+            }
+        };
+        if is_news {
+            self.actions.push(Action::Acknowledge { attempt, answer, savings: saver.savings });
+        }
+        self.await_next_checkpoint(job, self.now);
+        match forgone {
+            Some(CheckpointCause::Interrupt) => self.kill(job, Status::Cancelled),
+            Some(_) => self.forgo_move(job),
+            None => {}
+        }
+    }
+
+    /// Closes the books of an attempt. Returns the width that it was stopped for, if any.
+    pub(super) fn end_saving(&mut self, job: JobId, outcome: &Outcome) -> Option<Cores> {
+        self.checkpoints.of(job)?;
+        self.checkpoints.set_due(job, Seconds::NEVER);
+        let (running, saver) = (&self.running[&job], self.checkpoints.of_mut(job)?);
+        let is_crash = outcome.parting != Parting::Requested;
+        let downtime = match outcome.parting {
+            Parting::Struck => self.settings.hazard.downtime,
+            _ => Seconds::ZERO,
+        };
+        saver.halt =
+            Some((Halt { width: running.allocation.width, is_crash }, self.now + downtime));
+        saver.earlier =
+            if is_crash { Seconds::ZERO } else { saver.earlier + running.active(self.now) };
+        saver.at_start = saver.savings;
+        match saver.leaving.take() {
+            Some(CheckpointCause::Resize(width)) => Some(width),
+            _ => None,
+        }
+    }
+}
