@@ -5,7 +5,7 @@ use std::path::Path;
 use super::quantity::parse_seconds_or_zero;
 use super::table::names::unprotect;
 use super::table::numbers::{Notation, Unreadable};
-use super::table::sheet::Sheet;
+use super::table::sheet::{Sheet, column_name};
 use super::text::read_text;
 use super::{InputError, Origin};
 use crate::model::{Cluster, DenseId, Names, NodeId, Outage, Seconds};
@@ -21,7 +21,10 @@ pub fn read(path: &Path, cluster: &Cluster) -> Result<Vec<Outage>, InputError> {
 
 fn parse(origin: &Origin, text: &str, cluster: &Cluster) -> Result<Vec<Outage>, InputError> {
     let sheet = Sheet::parse(origin, text, &COLUMNS)?;
-    let (columns, header) = (sheet.locate(&COLUMNS)?, origin.at_line(sheet.header.line));
+    // Other columns, such as a fault's cause, say nothing that is simulated.
+    let find = |name| sheet.header.filled().find(|(_, title)| column_name(title) == name);
+    let (columns, header) =
+        (COLUMNS.map(|name| Some(find(name)?.0)), origin.at_line(sheet.header.line));
     let [Some(node), Some(down), Some(up)] = columns else {
         let missing = COLUMNS[columns.iter().position(Option::is_none).unwrap_or_default()];
         return Err(header.error(format!("there is no `{missing}` column"), EXAMPLE));
@@ -39,7 +42,7 @@ fn parse(origin: &Origin, text: &str, cluster: &Cluster) -> Result<Vec<Outage>, 
     for row in &sheet.rows {
         let origin = origin.at_line(row.line);
         if let Some((stray, _)) =
-            row.filled().find(|(column, _)| ![node, down, up].contains(column))
+            row.filled().find(|(column, _)| sheet.header.cell(*column).is_empty())
         {
             return Err(sheet.stray(row, stray));
         }
@@ -76,7 +79,7 @@ fn locate(
         true => (cluster.cores().0 as usize, "cores"),
         false => (cluster.nodes.len(), "nodes"),
     };
-    match (names.find(cell), cell.parse::<usize>()) {
+    match (names.find(cell), cell.trim_end_matches(".0").parse::<usize>()) {
         (Some(node), _) => Ok((node, None)),
         (None, Ok(number)) if number < count && is_one_node => Ok((NodeId(0), Some(number as u32))),
         (None, Ok(number)) if number < count => Ok((NodeId::from_index(number), None)),
@@ -127,7 +130,10 @@ mod tests {
             outages(text, &["a", "b"]).unwrap(),
             [(0, None, 61.0, 70.0), (1, None, 10.0, 60.0)]
         );
-        assert_eq!(outages("node,down,up\n3,1,2", &["a"]).unwrap(), [(0, Some(3), 1.0, 2.0)]);
+        assert_eq!(
+            outages("node,down,up,cause\n3.0,1,2,fan", &["a"]).unwrap(),
+            [(0, Some(3), 1.0, 2.0)]
+        );
     }
 
     #[test]

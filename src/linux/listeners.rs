@@ -1,6 +1,7 @@
 //! Finds the program of a job among the shells and launchers around it, and whether it would hear a signal.
 
 use std::fs;
+use std::path::PathBuf;
 
 use procfs::FromRead;
 use procfs::process::{StatFlags, Status};
@@ -49,7 +50,11 @@ pub fn program(root: Pid) -> Option<Pid> {
 /// none of its programs does.
 pub fn listeners(root: Pid, signal: i32) -> Vec<Pid> {
     let role = role(root);
-    let listens = role != Role::Launcher && handles(root, signal, role == Role::Program);
+    let listens = match role {
+        Role::Program => handles(root, signal, true),
+        Role::Shell => handles(root, signal, false) && has_trap(root, signal),
+        Role::Launcher => false,
+    };
     if listens && role == Role::Program {
         return vec![root];
     }
@@ -61,6 +66,19 @@ pub fn listeners(root: Pid, signal: i32) -> Vec<Pid> {
     let children = root.children().into_iter().filter(|child| !listens || !is_a_copy(child));
     let below = Vec::from_iter(children.flat_map(|child| listeners(child, signal)));
     if below.is_empty() && listens { vec![root] } else { below }
+}
+
+/// With a trap on EXIT, bash catches every fatal signal and then dies of it. Only its code tells if it has another.
+fn has_trap(shell: Pid, signal: i32) -> bool {
+    let name =
+        signal_hook::low_level::signal_name(signal).unwrap_or_default().trim_start_matches("SIG");
+    // It keeps its script open as descriptor 255.
+    let sources =
+        ["cmdline", "fd/255"].map(|source| PathBuf::from(format!("/proc/{shell}/{source}")));
+    let mut code =
+        sources.iter().filter(|path| path.is_file()).filter_map(|path| fs::read(path).ok());
+    !handles(shell, libc::SIGSEGV, false)
+        || code.any(|code| String::from_utf8_lossy(&code).to_uppercase().contains(name))
 }
 
 /// A program may block a signal to read it from a descriptor. One that blocks nearly all is only starting a thread.

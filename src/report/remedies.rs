@@ -53,7 +53,7 @@ impl Step {
             }
             Action::Checkpoint { .. } => (
                 "interrupted",
-                "is asked for a checkpoint; interrupt again to end it without".to_owned(),
+                "is asked for a last checkpoint; Ctrl-C now would end it without".to_owned(),
             ),
             Action::Acknowledge { answer: Answer::Ignored(silence), .. } => {
                 ("ignored", silence_in_words(*silence).to_owned())
@@ -75,16 +75,16 @@ fn cores(width: Cores) -> String {
 fn silence_in_words(silence: Silence) -> &'static str {
     match silence {
         Silence::NoHandler => {
-            "ignores the request for a checkpoint, and is left running: none of its processes handles the `signal`"
+            "ignores the request for a checkpoint, and is left running while the run lasts: none of its processes handles the `signal`"
         }
         Silence::NothingWritten => {
-            "ignores the request for a checkpoint, and is left running: it completed none in {checkpoint} within its `patience`"
+            "ignores the request for a checkpoint, and is left running while the run lasts: it completed none in {checkpoint} within its `patience`"
         }
         Silence::NeverQuiet => {
-            "never stops writing to {checkpoint}, and is left running: name the `file` that marks a checkpoint as complete"
+            "never stops writing to {checkpoint}, and is left running while the run lasts: name the `file` that marks a checkpoint as complete"
         }
         Silence::CommandFailed => {
-            "took no checkpoint, and is left running: the `command` that asks for one failed, as its log shows"
+            "took no checkpoint, and is left running while the run lasts: the `command` that asks for one failed, as its log shows"
         }
         Silence::Died => {
             "exited on the request for a checkpoint without completing one in {checkpoint}, and is not asked again"

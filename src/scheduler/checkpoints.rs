@@ -7,6 +7,7 @@ use crate::model::{
     Action, Answer, CheckpointCause, Checkpointing, Cores, Curve, Halt, IdVec, Job, JobId,
     OrderReason, Outcome, Parting, Savings, Seconds, Silence, Status, assumed_serial_fraction,
 };
+use crate::policy::order::Task;
 
 /// What a job is taken to write in a second, until one of its checkpoints has been timed.
 const ASSUMED_BYTES_PER_SECOND: f64 = 500e6;
@@ -153,7 +154,7 @@ impl Scheduler<'_> {
     /// Opens the books of an attempt that has just started. Returns why it did, if it goes on from a checkpoint.
     pub(super) fn begin_saving(&mut self, job: JobId, width: Cores) -> Option<OrderReason> {
         let (checkpointing, hazard) = (self.checkpointing(job)?, self.settings.hazard);
-        let work = self.task_on(job, self.machine_of(job)).seconds(width);
+        let work = Task { hazard: None, ..self.task_on(job, self.machine_of(job)) }.seconds(width);
         let (now, saver) = (self.now, self.checkpoints.of_mut(job)?);
         let halt = saver.halt.take();
         saver.resumed = halt.map_or(now, |(halt, back)| {

@@ -206,7 +206,8 @@ impl Scheduler<'_> {
         if let Some((curve, size)) = &mut expectation.curve {
             *size *= self.checkpoints.attempt_part(id, curve, *size);
         }
-        Task { guess: self.queue.intent(id).guess, ..Task::new(id, job, expectation) }
+        let hazard = Some(&self.settings.hazard).filter(|hazard| hazard.exists());
+        Task { guess: self.queue.intent(id).guess, hazard, ..Task::new(id, job, expectation) }
     }
 
     fn underway(&self, task: &Task<'_>) -> Option<Underway> {

@@ -1,6 +1,7 @@
 //! Services: jobs that run for as long as any other does.
 
 use super::Scheduler;
+use super::pool::Pool;
 use crate::model::{Action, Cores, JobId, NodeId, Status};
 
 impl Scheduler<'_> {
@@ -18,7 +19,10 @@ impl Scheduler<'_> {
             && !self.queue.next_arrival().is_finite()
             && self.deadlines.is_empty()
             && self.running.values().all(|running| running.verdict.is_none());
-        if !is_still || self.queue.ready().len() == 0 {
+        // Cores that have failed may come back.
+        let is_short =
+            |(node, pool): (NodeId, &Pool)| pool.cores() < self.cluster.nodes[node].cores;
+        if !is_still || self.queue.ready().len() == 0 || self.pools.iter().any(is_short) {
             return;
         }
         let is_shut_out = |job| !self.pools.ids().any(|node| self.has_place(job, node));

@@ -1,4 +1,4 @@
-//! The time in which simulated jobs held cores and got nowhere, summed over the jobs.
+//! The time in which simulated jobs got nowhere, summed over the jobs.
 
 use crate::model::Seconds;
 
@@ -18,7 +18,7 @@ pub struct Losses {
 pub struct Stalls {
     pub checkpoints: Seconds,
     pub moves: Seconds,
-    /// With the downtime.
+    /// From a failure until the job is at work again.
     pub recoveries: Seconds,
 }
 

@@ -255,3 +255,43 @@ fn gromacs_reaches_its_last_step_though_killed_and_widened() {
     assert!(log.contains("Writing checkpoint, step 1000 "), "{log}");
     assert!(log.contains("Restarting from checkpoint"), "{log}");
 }
+
+#[test]
+fn a_timeout_does_not_make_a_job_tear_its_checkpoint() {
+    let user = counter(
+        "echo torn > $state; sleep 9",
+        "timeout = '500ms'\nretries = 1\ncheckpoint = { signal = 'TERM' }",
+    );
+    user.run(&["jobs.toml"]).exits(1).says("timed out");
+    assert_eq!(user.read("starts").matches(" 0\n").count(), 2, "{}", user.read("starts"));
+}
+
+#[test]
+fn a_checkpoint_that_the_job_cannot_read_gives_way_to_the_one_before() {
+    let handler = "[ -s $state -a ! -e tore ] && touch tore && echo torn > $state || save; exit 1";
+    let user = counter(handler, "retries = 1\ncheckpoint = { exits = true, every = '100ms' }");
+    user.write("counter.sh", COUNTER.replace("save() {", "[ $count = torn ] && exit 2\nsave() {"));
+    let run = user.start(&["jobs.toml"]);
+    await_lines(&user, "starts", 3);
+    user.write("go", "");
+    run.finish().exits(0);
+    assert_eq!(numbers(&user, "starts", 1)[1..3], [numbers(&user, "saved", 0)[0]; 2]);
+}
+
+#[test]
+fn a_request_that_reached_nobody_erases_nothing() {
+    let user = User::new();
+    let own = "[ -e {checkpoint}/own ] && exit; until [ -e go ]; do sleep 0.02; done; echo > {checkpoint}/own; exit 1";
+    for asking in ["signal = 'USR1'", "command = 'false'"] {
+        user.shell("rm -f go");
+        let checkpoint = format!("checkpoint = {{ {asking}, every = '50ms', patience = '200ms' }}");
+        user.write(
+            "jobs.toml",
+            format!("[[job]]\nrun = \"trap : EXIT; {own}\"\nretries = 1\n{checkpoint}"),
+        );
+        let run = user.start(&["jobs.toml"]);
+        eventually("it is reported", || run.errors().contains("left running"));
+        user.write("go", "");
+        run.finish().exits(0);
+    }
+}

@@ -171,3 +171,32 @@ fn what_could_never_work_is_refused() {
         assert!(user.refusal("plan jobs.toml").contains(cause), "{keys}");
     }
 }
+
+#[test]
+fn the_plan_gives_no_job_so_many_cores_that_failures_would_drown_it() {
+    let user = User::new();
+    user.write("cluster.toml", "[[node]]\nname = 'n'\nmachine = 'm'\ncores = 64");
+    let long = "[[job]]\nname = 'a'\nmodel = { seconds = 40000 }\ncheckpoint = { cost = 600 }\n";
+    let finish = |jobs: &str, flags: &str| {
+        user.write("jobs.toml", jobs);
+        user.json(&format!("plan jobs.toml --cluster cluster.toml --mtbf 1h {flags}"))["makespan"]
+            .as_f64()
+            .unwrap()
+    };
+    let best = finish(long, "--rebalance static");
+    for flags in ["", "--order easy"] {
+        let planned =
+            finish(&format!("{long}[[job]]\nname = 'b'\nmodel = {{ seconds = 1 }}"), flags);
+        assert!(planned < best * 1.1, "{flags}: {planned} against {best}");
+    }
+}
+
+#[test]
+fn a_service_and_its_batch_outlast_an_outage() {
+    let user = User::new();
+    user.write("faults.csv", "node,down,up\n0,10,15\n1,10,15\n");
+    user.write("jobs.toml", format!("{ONE_JOB}[[job]]\napp = 's'\nservice = true\ncores = 1"));
+    let report = user.json("simulate jobs.toml --processors 2 --failures faults.csv");
+    assert_eq!(figures(&report, "makespan"), [1065.0]);
+    assert_eq!(figures(&report, "recovery_time"), [10.0]);
+}

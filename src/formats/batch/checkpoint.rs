@@ -97,9 +97,7 @@ const SCHEMA: Schema<Stated> = Schema {
     place: r#"`checkpoint`, as in checkpoint = { signal = "USR1", every = "5m" }"#,
     keys: &[
         ("signal", r#""USR1""#, |entry, job| set(&mut job.signal, parse_signal(&entry.text()?))),
-        ("command", r#""touch {checkpoint}/please""#, |entry, job| {
-            set(&mut job.command, entry.filled())
-        }),
+        ("command", r#""touch please-save""#, |entry, job| set(&mut job.command, entry.filled())),
         ("exits", "true", |entry, job| set(&mut job.exits, entry.truth())),
         ("every", r#""5m""#, |entry, job| set(&mut job.every, parse_seconds(&entry.text()?))),
         ("file", r#""{checkpoint}/complete""#, |entry, job| set(&mut job.file, entry.filled())),

@@ -31,6 +31,7 @@ pub struct Checkpointer {
     /// The job's own. Errands run in its folder, with its variables.
     command: Command,
     vault: Vault,
+    began: Instant,
     request: Option<Request>,
     /// The file that says that the job is finished, as the attempt found it.
     found: Option<Stamp>,
@@ -57,7 +58,6 @@ struct Request {
 enum Stage {
     New,
     Copying,
-    Unsent,
     Sent(Watch),
 }
 
@@ -82,6 +82,7 @@ impl Checkpointer {
             vault: Vault::open(order.folder.clone().into())?,
             order,
             command: command.clone(),
+            began: Instant::now(),
             request: None,
             found: None,
             errand: None,
@@ -147,7 +148,7 @@ impl Checkpointer {
         let need = match self.advance(&mut request, roots) {
             Continue(need) => need,
             Break(took) => {
-                self.complete(took);
+                self.complete(took, true);
                 self.is_stopped = request.stops;
                 return request.stops.then_some(Need::Stop);
             }
@@ -167,6 +168,10 @@ impl Checkpointer {
     ) -> ControlFlow<Duration, Option<Need>> {
         let patience = self.patience();
         let silence = match &mut request.stage {
+            // A copy that waited for a listener would grow stale.
+            Stage::New if self.listeners(roots).is_some_and(|hearing| hearing.is_empty()) => {
+                (request.clock >= patience.min(START_UP)).then_some(Silence::NoHandler)
+            }
             Stage::New if !self.vault.has_fallback() => {
                 request.stage = Stage::Copying;
                 return Continue(Some(self.errand(self.vault.copier(), roots)));
@@ -178,21 +183,25 @@ impl Checkpointer {
                 self.vault.discard_draft();
                 (request.clock >= START_UP).then_some(Silence::NoFallback)
             }
-            Stage::New | Stage::Copying => {
-                (request.stage, request.clock) = (Stage::Unsent, Duration::ZERO);
-                return self.advance(request, roots);
-            }
-            Stage::Unsent => match self.send(roots) {
+            Stage::New | Stage::Copying => match self.send(roots) {
                 Some((watch, need)) => {
                     (request.stage, request.clock) = (Stage::Sent(watch), Duration::ZERO);
                     return Continue(need);
                 }
-                None => (request.clock >= patience.min(START_UP)).then_some(Silence::NoHandler),
+                None => {
+                    request.stage = Stage::New;
+                    self.vault.drop_fallback();
+                    None
+                }
             },
             Stage::Sent(watch) => {
                 self.look(watch, request.clock);
                 match watch.changed {
                     _ if self.errand.is_none() && !self.errand_succeeded => {
+                        if watch.changed.is_none() {
+                            request.stage = Stage::New;
+                            self.vault.drop_fallback();
+                        }
                         Some(Silence::CommandFailed)
                     }
                     changed if self.errand.is_none() && self.is_complete(watch, request.clock) => {
@@ -217,16 +226,12 @@ impl Checkpointer {
 
     /// `None` while nobody would hear the signal.
     fn send(&mut self, roots: &[Pid]) -> Option<(Watch, Option<Need>)> {
-        let watch = || Watch {
-            folder: self.vault.stamp(),
-            file: self.file().and_then(Stamp::of),
-            changed: None,
-        };
+        let watch =
+            || Watch { folder: self.stamp(), file: self.file().and_then(Stamp::of), changed: None };
         let sent = match self.order.etiquette.trigger {
             Trigger::Command(ref words) => (watch(), Some(self.errand(words.clone(), roots))),
             Trigger::Signal(signal) => {
-                let hearing =
-                    Vec::from_iter(roots.iter().flat_map(|&root| listeners(root, signal)));
+                let hearing = self.listeners(roots)?;
                 let watch = (!hearing.is_empty()).then(watch)?;
                 hearing.into_iter().for_each(|process| process.raise(signal));
                 (watch, None)
@@ -243,8 +248,18 @@ impl Checkpointer {
         Need::Run(command)
     }
 
+    fn stamp(&self) -> Stamp {
+        self.vault.stamp(matches!(self.order.etiquette.trigger, Trigger::Signal(_)))
+    }
+
+    /// `None` if a command asks.
+    fn listeners(&self, roots: &[Pid]) -> Option<Vec<Pid>> {
+        let Trigger::Signal(signal) = self.order.etiquette.trigger else { return None };
+        Some(roots.iter().flat_map(|&root| listeners(root, signal)).collect())
+    }
+
     fn look(&self, watch: &mut Watch, clock: Duration) {
-        let folder = self.vault.stamp();
+        let folder = self.stamp();
         if std::mem::replace(&mut watch.folder, folder) != folder {
             watch.changed = Some(clock);
         }
@@ -271,8 +286,8 @@ impl Checkpointer {
         Stamp::of(Path::new(file))
     }
 
-    fn complete(&mut self, took: Duration) {
-        self.vault.drop_fallback();
+    fn complete(&mut self, took: Duration, is_sure: bool) {
+        self.vault.accept(is_sure);
         self.answers.push(Answer::Saved(took.into()));
     }
 
@@ -307,7 +322,13 @@ impl Checkpointer {
         if parting == Parting::Finished
             || parting == Parting::Plain && exit == Exit::SUCCESS && !killed
         {
-            self.vault.drop_fallback();
+            self.vault.accept(true);
+        } else if parting == Parting::Plain
+            && !killed
+            && matches!(exit, Exit::Code(1..128))
+            && self.began.elapsed() < self.patience()
+        {
+            self.vault.reject();
         }
         self.vault.discard_draft();
         Break(parting)
@@ -334,7 +355,7 @@ impl Checkpointer {
         let mut watch = match stage {
             Stage::Sent(watch) => watch,
             stage => {
-                let was_unheard = is_unreported && matches!(stage, Stage::Unsent);
+                let was_unheard = is_unreported && matches!(stage, Stage::New);
                 self.answers.extend(was_unheard.then_some(Answer::Ignored(Silence::NoHandler)));
                 self.vault.drop_fallback();
                 return Parting::Plain;
@@ -343,10 +364,12 @@ impl Checkpointer {
         self.look(&mut watch, clock);
         let etiquette = &self.order.etiquette;
         let died_of = |signal: i32| exit.code() == Some(128 + signal);
-        let died_of_request =
-            matches!(etiquette.trigger, Trigger::Signal(signal) if died_of(signal));
-        let has_crashed = !died_of_request
-            && [SIGKILL, SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE].into_iter().any(died_of);
+        let is_crash = [SIGKILL, SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE].into_iter().any(died_of);
+        let died_of_request = match etiquette.trigger {
+            Trigger::Signal(signal) => died_of(signal),
+            Trigger::Command(_) => !is_crash && clock < PROMPT && exit.code() > Some(128),
+        };
+        let has_crashed = is_crash && !died_of_request;
         let has_file = self.has_new_file(&watch);
         let has_saved = has_file.unwrap_or(watch.changed.is_some());
         // Status 0 from a job that should go on is its end, unless it has a way to say otherwise.
@@ -356,8 +379,8 @@ impl Checkpointer {
                 || exit == Exit::SUCCESS && etiquette.finished.is_some());
 
         if has_saved && was_to_leave || has_file == Some(true) {
-            self.complete(clock);
-        } else if was_to_leave && clock < PROMPT {
+            self.complete(clock, has_file.is_some());
+        } else if was_to_leave && (clock < PROMPT || died_of_request) {
             self.answers.push(Answer::Ignored(Silence::Died));
         } else {
             let was_ignored = is_unreported && !has_saved && !has_crashed;

@@ -204,6 +204,10 @@ impl LiveJob {
             Some((_, Signal::KILL)) => Signal::KILL,
             _ => Signal::TERM,
         };
+        // A program that handles TERM might begin a checkpoint, with no copy of the last to fall back on.
+        let roots = self.roots.iter().filter(|_| self.checkpointer.is_some());
+        let saving = Vec::from_iter(roots.flat_map(|&root| listeners(root, libc::SIGTERM)));
+        saving.into_iter().for_each(|listener| listener.signal(Signal::KILL));
         self.killed |= self.exit.is_none() || self.is_draining();
         self.send(signal);
     }
@@ -236,11 +240,8 @@ impl LiveJob {
         let roots = Vec::from_iter(std::iter::once(self.leader).chain(orphans));
         match self.checkpointer.as_mut()?.poll(&roots, is_halted)? {
             Need::Run(command) => return Some(command),
-            // A program that handles TERM might begin another checkpoint, and be killed in the middle.
-            Need::Stop => (roots.into_iter().flat_map(|root| listeners(root, libc::SIGTERM)))
-                .for_each(|listener| listener.signal(Signal::KILL)),
+            Need::Stop => self.kill(),
         }
-        self.kill();
         None
     }
 

@@ -17,6 +17,8 @@ pub struct Vault {
     fallback: PathBuf,
     /// The fallback while it is being made or removed.
     draft: PathBuf,
+    /// The fallback for a checkpoint that only an exit vouches for, until the next.
+    reserve: PathBuf,
 }
 
 /// Differs whenever a file, or any file of a folder, does.
@@ -26,8 +28,9 @@ pub struct Stamp(u64);
 impl Vault {
     /// Makes the folder, or puts it back as it was before a checkpoint that was not completed.
     pub fn open(folder: PathBuf) -> io::Result<Self> {
-        let (fallback, draft) = (folder.with_extension("before"), folder.with_extension("draft"));
-        let vault = Self { folder, fallback, draft };
+        let [fallback, draft, reserve] =
+            ["before", "draft", "reserve"].map(|end| folder.with_extension(end));
+        let vault = Self { folder, fallback, draft, reserve };
         if vault.has_fallback() {
             fs::create_dir_all(&vault.folder)?;
             fs::remove_dir_all(&vault.folder)?;
@@ -50,10 +53,31 @@ impl Vault {
         fs::rename(&self.draft, &self.fallback)
     }
 
-    /// The folder is whole.
+    /// The folder is as it was, or whole.
     pub fn drop_fallback(&self) {
+        self.discard(&self.fallback);
+    }
+
+    /// The folder holds a new checkpoint. Unless that `is_sure`, the one before is kept in reserve.
+    pub fn accept(&self, is_sure: bool) {
+        self.discard(&self.reserve);
+        if is_sure || fs::rename(&self.fallback, &self.reserve).is_err() {
+            self.drop_fallback();
+        }
+    }
+
+    /// The job could not go on from the folder, so the next attempt gets the reserve, if there is one.
+    pub fn reject(&self) {
+        if self.reserve.exists() {
+            self.drop_fallback();
+            fs::rename(&self.reserve, &self.fallback).ok();
+        }
+    }
+
+    /// By way of a new name, so that a crash never leaves half of a copy under the old.
+    fn discard(&self, copy: &Path) {
         self.discard_draft();
-        if fs::rename(&self.fallback, &self.draft).is_ok() {
+        if fs::rename(copy, &self.draft).is_ok() {
             self.discard_draft();
         }
     }
@@ -63,8 +87,9 @@ impl Vault {
         fs::remove_dir_all(&self.draft).ok();
     }
 
-    pub fn stamp(&self) -> Stamp {
-        Stamp(contents(&self.folder))
+    /// An empty file may be no more than a command's way of asking.
+    pub fn stamp(&self, counts_empty: bool) -> Stamp {
+        Stamp(contents(&self.folder, counts_empty))
     }
 }
 
@@ -76,11 +101,13 @@ impl Stamp {
 }
 
 /// A sum, since a folder lists its entries in any order.
-fn contents(folder: &Path) -> u64 {
+fn contents(folder: &Path, counts_empty: bool) -> u64 {
     let of_entry = |entry: fs::DirEntry| {
         let (path, metadata) = (entry.path(), entry.metadata().ok()?);
-        let inner = if metadata.is_dir() { contents(&path) } else { 0 };
-        Some(digest(&path, &metadata).wrapping_add(inner))
+        match metadata.is_dir() {
+            true => Some(contents(&path, counts_empty)),
+            false => (counts_empty || metadata.size() > 0).then(|| digest(&path, &metadata)),
+        }
     };
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter_map(of_entry).fold(0, u64::wrapping_add)

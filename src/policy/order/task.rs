@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::model::{
-    Bytes, Cache, CachePart, CacheResponse, Cores, Curve, Expectation, Job, JobId, Seconds,
+    Bytes, Cache, CachePart, CacheResponse, Cores, Curve, Expectation, Hazard, Job, JobId, Seconds,
     assumed_serial_fraction,
 };
 
@@ -18,11 +18,21 @@ pub struct Task<'batch> {
     pub after: SmallVec<[usize; 2]>,
     /// When set, its times allow for having only its cores' part of a cache that so many cores fill.
     pub crowding: Option<(Cache, Cores)>,
+    /// When set, they allow for failures, and for the checkpoints against them.
+    pub hazard: Option<&'batch Hazard>,
 }
 
 impl<'batch> Task<'batch> {
     pub fn new(id: JobId, job: &'batch Job, expectation: Expectation<'batch>) -> Self {
-        Self { id, job, expectation, guess: Seconds::ZERO, after: SmallVec::new(), crowding: None }
+        Self {
+            id,
+            job,
+            expectation,
+            guess: Seconds::ZERO,
+            after: SmallVec::new(),
+            crowding: None,
+            hazard: None,
+        }
     }
 
     pub fn is_known(&self) -> bool {
@@ -37,11 +47,22 @@ impl<'batch> Task<'batch> {
                 cache.part((width.as_f64() / cores.as_f64()).min(1.0)),
             )
         });
-        crowded.filter(|time| time.is_finite()).unwrap_or(whole)
+        crowded
+            .filter(|time| time.is_finite())
+            .unwrap_or_else(|| self.despite_failures(width.as_f64(), whole))
+    }
+
+    /// It stays finite, since an endless time would mean that the job cannot be started.
+    fn despite_failures(&self, cores: f64, work: Seconds) -> Seconds {
+        let Some(hazard) = self.hazard.filter(|_| self.is_known()) else { return work };
+        let expected = hazard.expected(self.job.checkpointing(), Cores(cores.ceil() as u32), work);
+        Seconds(expected.0.min(work.0 * 1e12))
     }
 
     pub fn seconds_with(&self, cores: f64, part: CachePart) -> Seconds {
-        self.expectation.seconds_with(cores, part).unwrap_or_else(|| self.guessed(cores))
+        let work =
+            self.expectation.seconds_with(cores, part).unwrap_or_else(|| self.guessed(cores));
+        self.despite_failures(cores, work)
     }
 
     fn guessed(&self, cores: f64) -> Seconds {

@@ -29,8 +29,8 @@ pub struct Hardware<'run> {
 #[derive(Clone, Copy)]
 pub struct Kept {
     pub position: Position,
-    /// How the last attempt ended, and when the next can begin.
-    halt: Option<(Halt, Seconds)>,
+    /// How the last attempt ended and when, and when the next can begin.
+    halt: Option<(Halt, Seconds, Seconds)>,
 }
 
 impl<'run> Hardware<'run> {
@@ -65,7 +65,8 @@ impl<T: Truth> World<'_, T> {
     /// A job that has run before first waits for its hardware, and reads or redistributes its state.
     pub(super) fn recover(&mut self, process: &mut Process) {
         let job = process.attempt.job;
-        let Some((halt, back)) = self.kept.get_mut(&job).and_then(|kept| kept.halt.take()) else {
+        let Some((halt, ended, back)) = self.kept.get_mut(&job).and_then(|kept| kept.halt.take())
+        else {
             return;
         };
         let (width, may_fail) = (process.allocation.width, self.physics.hazard.exists());
@@ -75,6 +76,9 @@ impl<T: Truth> World<'_, T> {
             Halt { width: before, .. } if before != width => Account::Move,
             _ => Account::Checkpoint,
         };
+        if halt.is_crash {
+            self.losses.stalls.book(account, self.now - ended);
+        }
         process.stall(back.max(self.now) + delay.unwrap_or_default(), account);
     }
 
@@ -120,7 +124,8 @@ impl<T: Truth> World<'_, T> {
                 Halt { width: process.allocation.width, is_crash: parting != Parting::Requested };
             let downtime = if is_struck { self.physics.hazard.downtime } else { Seconds::ZERO };
             let first = Kept { position: Position::first(process.origin), halt: None };
-            self.kept.entry(job).or_insert(first).halt = Some((halt, self.now + downtime));
+            self.kept.entry(job).or_insert(first).halt =
+                Some((halt, self.now, self.now + downtime));
         }
         if is_struck {
             self.losses.failures += 1;
