@@ -75,6 +75,13 @@ impl Hazard {
         self.between_failures(job, width) * failures
     }
 
+    /// Of the time for `work`, to first order: each failure strikes at a random point of a period.
+    pub fn variance(&self, job: Option<&Checkpointing>, width: Cores, work: Seconds) -> f64 {
+        let exposed = self.interval(job, width).min(work).0;
+        let loss = exposed / 2.0 + self.downtime.0 + job.map_or(0.0, |job| job.recovery(width).0);
+        self.rate(width) * work.0 * (loss * loss + exposed * exposed / 12.0)
+    }
+
     /// The expected time until `span` has passed without a failure.
     pub fn unbroken(&self, job: Option<&Checkpointing>, width: Cores, span: Seconds) -> Seconds {
         match self.rate(width) {

@@ -140,10 +140,21 @@ impl Scheduler<'_> {
 
     /// What would be saved if a checkpoint were complete now.
     pub(super) fn savings_now(&self, job: JobId) -> Savings {
+        let width = self.running[&job].allocation.width;
+        self.savings_with(job, self.unsaved(job), width, self.whole(job).seconds(width))
+    }
+
+    /// The same, from what is `unsaved` and the `whole` job's time at this width.
+    pub(super) fn savings_with(
+        &self,
+        job: JobId,
+        unsaved: Seconds,
+        width: Cores,
+        whole: Option<Seconds>,
+    ) -> Savings {
         let mut savings = self.checkpoints.of(job).map(|saver| saver.savings).unwrap_or_default();
-        let Some(running) = self.running.get(&job) else { return savings };
-        let (width, unsaved) = (running.allocation.width, self.unsaved(job));
-        match self.whole(job).seconds(width) {
+        match whole {
+            _ if unsaved == Seconds::ZERO => {}
             Some(whole) => savings.part += unsaved / whole,
             None => savings.untimed += unsaved * (1.0 / self.checkpoints.assumed.at(width).0),
         }

@@ -273,7 +273,7 @@ impl<'batch> Scheduler<'batch> {
 
     /// The kind of core that a job runs on, or else the first.
     fn machine_of(&self, job: JobId) -> MachineId {
-        let running = self.running.get(&job).filter(|_| self.cluster.machines.len() > 1);
+        let running = (self.cluster.machines.len() > 1).then(|| self.running.get(&job)).flatten();
         running.map_or(MachineId(0), |running| self.cluster.machine_for(&running.allocation))
     }
 

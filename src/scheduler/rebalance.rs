@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Scheduler;
 use super::checkpoints::left_of;
+use super::running::Running;
 use crate::model::{
     Action, Allocation, CheckpointCause, Checkpointing, Cores, JobId, NodeId, OrderReason, Reason,
     Seconds, Status, WidthReason,
@@ -134,15 +135,17 @@ impl Scheduler<'_> {
         }
         let (pool, method) = (&self.pools[node], self.settings.rebalance);
         let mut free = if self.is_packed { pool.free() } else { self.vacancy(node).free() };
-        let (mut jobs, mut runners) = (Vec::new(), Vec::new());
+        let most = pool.jobs.len() + 1;
+        let (mut jobs, mut runners) = (Vec::with_capacity(most), Vec::with_capacity(most));
         let mut others_end = Seconds::ZERO;
         let mut next_back = Seconds::NEVER;
         for &job in &pool.jobs {
-            let saver = self.checkpoints.of(job).filter(|_| self.is_malleable(job));
+            let running = &self.running[&job];
+            let saver = self.checkpoints.of(job).filter(|_| self.is_malleable(job, Some(running)));
             match saver {
                 Some(saver) if saver.resumed < self.now => {
                     jobs.push(job);
-                    runners.push(self.runner(job, self.running[&job].allocation.width));
+                    runners.push(self.runner(job, running.allocation.width));
                 }
                 // It is still recovering, or being moved.
                 Some(saver) => {
@@ -162,7 +165,7 @@ impl Scheduler<'_> {
         if let Some(job) = victim {
             let kept = self.moves.returning[&job].from.min(free);
             let width = self.jobs[job].widths.widest_within(kept);
-            let Some(width) = width.filter(|_| self.is_malleable(job)) else { return };
+            let Some(width) = width.filter(|_| self.is_malleable(job, None)) else { return };
             free -= width;
             jobs.push(job);
             runners.push(self.runner(job, width));
@@ -174,10 +177,11 @@ impl Scheduler<'_> {
             others_end,
             now: self.now,
         };
-        let is_guess = jobs.iter().any(|&job| self.whole(job).curve.is_none());
+        let is_guess =
+            |runner: &Runner<'_>| std::ptr::eq(runner.pace.curve, &self.checkpoints.assumed);
         let widths = match method {
             _ if runners.is_empty() => None,
-            Method::Auto if is_guess => Method::by_guesses(&step),
+            Method::Auto if runners.iter().any(is_guess) => Method::by_guesses(&step),
             _ => method.rebalance(&step),
         };
         let may_grow = |runner: &Runner<'_>| {
@@ -186,12 +190,15 @@ impl Scheduler<'_> {
         let is_undecided = !self.is_packed && widths.is_none() && runners.iter().any(may_grow);
         let before = Vec::from_iter(runners.iter().map(|runner| runner.width));
 
-        if method == Method::Auto && free > Cores::ZERO {
-            let newest = jobs.iter().filter_map(|job| Some(self.running.get(job)?.started)).max();
-            let patience =
-                ((self.now - newest.unwrap_or(self.now)) * BACKOFF).max(SHORTEST_BACKOFF);
+        let taken = |widths: &[Cores]| widths.iter().copied().sum::<Cores>();
+        let leaves_idle = free + taken(&before) > taken(widths.as_ref().unwrap_or(&before));
+        if method == Method::Auto && leaves_idle {
+            let patience = || {
+                let starts = jobs.iter().filter_map(|job| Some(self.running.get(job)?.started));
+                ((self.now - starts.max().unwrap_or(self.now)) * BACKOFF).max(SHORTEST_BACKOFF)
+            };
             let look =
-                next_back.min(if is_undecided { self.now + patience } else { Seconds::NEVER });
+                next_back.min(if is_undecided { self.now + patience() } else { Seconds::NEVER });
             if look.is_finite() {
                 self.moves.looks.insert(node, Seconds(look.0.next_up()));
             }
@@ -205,9 +212,9 @@ impl Scheduler<'_> {
         }
     }
 
-    fn is_malleable(&self, id: JobId) -> bool {
+    fn is_malleable(&self, id: JobId, running: Option<&Running>) -> bool {
         let job = &self.jobs[id];
-        let is_settled = self.running.get(&id).is_none_or(|running| {
+        let is_settled = running.is_none_or(|running| {
             running.is_adjustable()
                 && !running.is_paused()
                 && running.allocation.held == running.allocation.width
@@ -224,8 +231,9 @@ impl Scheduler<'_> {
     fn runner(&self, id: JobId, width: Cores) -> Runner<'_> {
         let (job, hazard) = (&self.jobs[id], &self.settings.hazard);
         let saver = self.checkpoints.of(id).expect("a malleable job can checkpoint");
-        let (savings, assumed) = (self.savings_now(id), &self.checkpoints.assumed);
-        let known = self.whole(id).curve;
+        let (whole, unsaved) = (self.whole(id), self.unsaved(id));
+        let savings = self.savings_with(id, unsaved, width, whole.seconds(width));
+        let (known, assumed) = (whole.curve, &self.checkpoints.assumed);
         let pace = match known {
             Some((curve, size)) => {
                 Pace { curve, size: size * left_of(1.0 - savings.part_of(curve, size)) }
@@ -252,8 +260,7 @@ impl Scheduler<'_> {
             }
             // That it has come so far since its checkpoint without a failure is no longer in doubt.
             None => {
-                let unsaved =
-                    if self.settings.is_plan() { Seconds::ZERO } else { self.unsaved(id) };
+                let unsaved = if self.settings.is_plan() { Seconds::ZERO } else { unsaved };
                 let unsaved = unsaved.min(hazard.interval(stated, width));
                 let left = hazard.expected(stated, width, work + unsaved)
                     - hazard.unbroken(stated, width, unsaved);

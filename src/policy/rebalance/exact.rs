@@ -1,73 +1,83 @@
-//! Our own method: the earliest last finish that one step can reach, if it is worth its moves.
+//! The earliest last finish that one step can reach, and the widths that meet any later deadline.
 
-use super::{Runner, Step, greedy};
+use super::{Runner, Step};
 use crate::model::{Cores, Seconds};
-
-/// A smaller part of the time that is left is within the error of any prediction.
-const LEAST_GAIN: f64 = 0.002;
-
-pub fn if_it_pays(step: &Step<'_>) -> Vec<Cores> {
-    let wanted = step.now + (step.last_unmoved() - step.now) * (1.0 - LEAST_GAIN);
-    let exact = (step.others_end < wanted).then(|| earliest(step, wanted)).flatten();
-    exact.unwrap_or_else(|| from_spare(step))
-}
-
-/// Hands out free cores only, and none to a job that would end before one that cannot be moved.
-pub fn from_spare(step: &Step<'_>) -> Vec<Cores> {
-    greedy::local(step.runners, step.free, |_, finish| finish >= step.others_end)
-}
 
 /// The widths with the earliest last finish, if that is before `deadline`. No job is moved that need not be.
 ///
 /// For any deadline, each job does best to take the fewest cores that meet it. So bisection finds
 /// the earliest, and only jobs whose widths differ at the two ends of the bracket need another look.
 pub fn earliest(step: &Step<'_>, deadline: Seconds) -> Option<Vec<Cores>> {
-    let (runners, cores) = (step.runners, step.cores());
-    let unplaced = vec![(Cores::ZERO, Seconds::NEVER); runners.len()];
-    let mut best = tighten(runners, &unplaced, cores, deadline)?;
-    let last = |choices: &[Choice]| choices.iter().map(|&(_, finish)| finish).max();
+    let mut best = Fewest::before(step, deadline)?;
     let mut missed = step.now.max(step.others_end);
-    loop {
-        let met = last(&best)?;
+    let mut met = best.last();
+    while met > step.others_end {
         // Trying just below the best so far ends the search exactly.
         let is_close = met - missed <= (met - step.now) * 1e-3;
         let deadline = if is_close { met } else { (met + missed) * 0.5 };
-        match tighten(runners, &best, cores, deadline).filter(|_| met > step.others_end) {
-            Some(better) => best = better,
-            None if is_close || met <= step.others_end => break,
+        match best.tighten(step, deadline) {
+            Some(better) => (met, best) = (better.last(), better),
+            None if is_close => break,
             None => missed = deadline,
         }
     }
-    let met = last(&best)?;
-    let mut widths = Vec::from_iter(best.into_iter().map(|(width, _)| width));
-    let mut free = cores - widths.iter().copied().sum();
-    for (runner, width) in runners.iter().zip(&mut widths) {
-        if runner.unmoved <= met && (*width..=*width + free).contains(&runner.width) {
-            free -= runner.width - *width;
-            *width = runner.width;
-        }
-    }
-    Some(widths)
+    Some(best.widths(step))
 }
 
-/// A width, and the finish with it.
-type Choice = (Cores, Seconds);
+/// The fewest cores with which each job meets a deadline, and its finish with them.
+pub struct Fewest(Vec<(Cores, Seconds)>);
 
-/// `known` has the fewest cores for each job under a later deadline.
-fn tighten(
-    runners: &[Runner<'_>],
-    known: &[Choice],
-    cores: Cores,
-    deadline: Seconds,
-) -> Option<Vec<Choice>> {
-    let mut free = cores - known.iter().map(|&(width, _)| width).sum();
-    let mut choices = known.to_vec();
-    for (runner, choice) in runners.iter().zip(&mut choices) {
-        let (held, finish) = *choice;
-        if finish >= deadline {
-            *choice = runner.first_before(deadline, held + Cores::ONE, held + free)?;
-            free -= choice.0 - held;
-        }
+impl Fewest {
+    /// `None` if the node has too few.
+    pub fn before(step: &Step<'_>, deadline: Seconds) -> Option<Self> {
+        Self(vec![(Cores::ZERO, Seconds::NEVER); step.runners.len()]).tighten(step, deadline)
     }
-    Some(choices)
+
+    /// The same for an earlier deadline.
+    pub fn tighten(&self, step: &Step<'_>, deadline: Seconds) -> Option<Self> {
+        let mut free = self.left_over(step);
+        let mut choices = self.0.clone();
+        for (runner, choice) in step.runners.iter().zip(&mut choices) {
+            let (held, finish) = *choice;
+            if finish >= deadline {
+                let fewest = held + Cores::ONE;
+                *choice = if runner.unmoved < deadline
+                    && (fewest..=held + free).contains(&runner.width)
+                {
+                    let narrower = runner.first_before(deadline, fewest, runner.width - Cores::ONE);
+                    narrower.unwrap_or((runner.width, runner.unmoved))
+                } else {
+                    runner.first_before(deadline, fewest, held + free)?
+                };
+                free -= choice.0 - held;
+            }
+        }
+        Some(Self(choices))
+    }
+
+    /// What is left over spares as many jobs a move as it can.
+    pub fn widths(&self, step: &Step<'_>) -> Vec<Cores> {
+        let (mut free, met) = (self.left_over(step), self.last());
+        let mut widths = Vec::from_iter(self.0.iter().map(|&(width, _)| width));
+        let could_stay = |(runner, width): &(&Runner<'_>, &mut Cores)| {
+            runner.width > **width && runner.unmoved <= met
+        };
+        let mut donors = Vec::from_iter(step.runners.iter().zip(&mut widths).filter(could_stay));
+        donors.sort_by_key(|(runner, width)| runner.width - **width);
+        for (runner, width) in donors {
+            if runner.width - *width <= free {
+                free -= runner.width - *width;
+                *width = runner.width;
+            }
+        }
+        widths
+    }
+
+    fn last(&self) -> Seconds {
+        self.0.iter().map(|&(_, finish)| finish).max().unwrap_or_default()
+    }
+
+    fn left_over(&self, step: &Step<'_>) -> Cores {
+        step.cores() - self.0.iter().map(|&(width, _)| width).sum()
+    }
 }

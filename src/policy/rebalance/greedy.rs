@@ -27,18 +27,30 @@ pub fn afresh(runners: &[Runner<'_>], cores: Cores) -> Vec<Cores> {
 }
 
 /// Gives free cores to the job that would end last, and passes over any that they would not help.
-/// `is_wanted` may exclude a job, by its finish so far.
+/// `is_wanted` may exclude a job, by its index and its finish so far.
 pub fn local(
     runners: &[Runner<'_>],
-    mut free: Cores,
-    is_wanted: impl Fn(&Runner<'_>, Seconds) -> bool,
+    free: Cores,
+    is_wanted: impl Fn(usize, Seconds) -> bool,
 ) -> Vec<Cores> {
-    let mut widths = Vec::from_iter(runners.iter().map(|runner| runner.width));
+    widen(runners, runners.iter().map(|runner| runner.width).collect(), free, is_wanted)
+}
+
+/// As [`local`], from these widths.
+pub fn widen(
+    runners: &[Runner<'_>],
+    mut widths: Vec<Cores>,
+    mut free: Cores,
+    is_wanted: impl Fn(usize, Seconds) -> bool,
+) -> Vec<Cores> {
+    if free == Cores::ZERO {
+        return widths;
+    }
     let mut latest = by_finish(runners, &widths);
     while let Some((finish, Reverse(index))) = latest.pop().filter(|_| free > Cores::ZERO) {
         let (runner, held) = (&runners[index], widths[index]);
         let wider = || runner.first_before(finish, held + Cores::ONE, held + free);
-        if let Some((width, finish)) = is_wanted(runner, finish).then(wider).flatten() {
+        if let Some((width, finish)) = is_wanted(index, finish).then(wider).flatten() {
             free -= width - held;
             widths[index] = width;
             latest.push((finish, Reverse(index)));

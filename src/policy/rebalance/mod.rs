@@ -8,6 +8,7 @@ mod runner;
 mod shortest_first;
 #[cfg(test)]
 mod tests;
+mod worth;
 
 pub use self::runner::{Pace, Runner};
 use crate::model::{Cores, Seconds};
@@ -70,7 +71,7 @@ impl Method {
 
     /// As [`Self::rebalance`] under `auto`, where some job's length is only a guess. None loses cores for that.
     pub fn by_guesses(step: &Step<'_>) -> Option<Vec<Cores>> {
-        step.if_changed(exact::from_spare(step))
+        step.if_changed(worth::from_spare(step))
     }
 
     /// A width for each runner. `None` if all keep theirs.
@@ -81,7 +82,7 @@ impl Method {
             (step.last_finish(&widths) < step.last_unmoved()).then_some(widths)
         };
         let widths = match (self, step.victim) {
-            (Self::Auto, _) => Some(exact::if_it_pays(step)),
+            (Self::Auto, _) => Some(worth::if_it_pays(step)),
             (Self::None, _) => None,
             (Self::Published(rule, _), None) => match rule? {
                 EndRule::Local => Some(greedy::local(runners, free, |_, _| true)),

@@ -53,6 +53,23 @@ impl Runner<'_> {
         self.ready + self.mover().map_or(Seconds::ZERO, delay)
     }
 
+    /// The time that a move adds, less the checkpoint that it includes, which has its use where cores
+    /// fail. A job that has crashed would wait and recover anyway.
+    pub fn waste(&self, width: Cores, now: Seconds) -> Seconds {
+        let Some(job) = self.mover() else { return Seconds::ZERO };
+        let anyway = match self.has_crashed {
+            true => self.ready + job.recovery(self.width),
+            false if self.hazard.exists() => now + job.write(width),
+            false => now,
+        };
+        (self.resumes(width) - anyway).max(Seconds::ZERO)
+    }
+
+    /// Of its finish, if it keeps its width.
+    pub fn variance(&self) -> f64 {
+        self.hazard.variance(self.checkpointing.as_ref(), self.width, self.pace.seconds(self.width))
+    }
+
     /// `None` for a job that has not started, and so pays nothing for any width.
     fn mover(&self) -> Option<&Checkpointing> {
         self.checkpointing.as_ref().filter(|_| self.width > Cores::ZERO)
@@ -72,8 +89,10 @@ impl Runner<'_> {
         most: Cores,
     ) -> Option<(Cores, Seconds)> {
         let first = self.widths.narrowest_from(fewest).filter(|&first| first <= most)?;
-        let finish = self.finish(first);
-        if finish < deadline {
+        // The work alone is far cheaper to reckon, and rules out most widths that are too narrow.
+        let may_do = first == self.width || self.ready + self.pace.seconds(first) < deadline;
+        if let Some(finish) = may_do.then(|| self.finish(first)).filter(|&finish| finish < deadline)
+        {
             return Some((first, finish));
         }
         let (fewest, most) = (self.next_width(first)?, self.widths.widest_within(most)?);

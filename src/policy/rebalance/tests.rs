@@ -108,3 +108,23 @@ fn the_first_allocation_and_the_exact_step_are_optimal() {
         }
     }
 }
+
+#[test]
+fn auto_widens_the_last_job_only_for_more_than_the_move_costs() {
+    let (curve, hazard) = (Curve::amdahl(Seconds(10.0), 0.0), Hazard::default());
+    let any = Widths::ANY;
+    for (cost, widths) in [(2.0, Some(vec![Cores(2)])), (3.0, None)] {
+        let cost = Seconds(cost);
+        let runners = [Runner {
+            widths: &any,
+            checkpointing: Some(Checkpointing { cost: Some(cost), ..Checkpointing::default() }),
+            width: Cores::ONE,
+            unmoved: curve.one_core,
+            ready: cost,
+            ..waiting(&curve, 0.0, &hazard)
+        }];
+        let (others_end, now) = Default::default();
+        let step = Step { runners: &runners, free: Cores::ONE, victim: None, others_end, now };
+        assert_eq!(Method::Auto.rebalance(&step), widths);
+    }
+}
