@@ -13,14 +13,14 @@ pub fn afresh(runners: &[Runner<'_>], cores: Cores) -> Vec<Cores> {
     let mut free = cores - widths.iter().copied().sum();
     let mut latest = by_finish(runners, &widths);
     while let Some(mut last) = latest.peek_mut() {
-        let (finish, Reverse(index)) = *last;
+        let (finish, index) = last.parts();
         let held = widths[index];
         let Some((width, finish)) =
             runners[index].first_before(finish, held + Cores::ONE, held + free)
         else {
             break;
         };
-        (widths[index], last.0) = (width, finish);
+        (widths[index], *last) = (width, Lateness::new(finish, index));
         free -= width - held;
     }
     widths
@@ -47,13 +47,15 @@ pub fn widen(
         return widths;
     }
     let mut latest = by_finish(runners, &widths);
-    while let Some((finish, Reverse(index))) = latest.pop().filter(|_| free > Cores::ZERO) {
+    while let Some((finish, index)) =
+        latest.pop().filter(|_| free > Cores::ZERO).map(Lateness::parts)
+    {
         let (runner, held) = (&runners[index], widths[index]);
         let wider = || runner.first_before(finish, held + Cores::ONE, held + free);
         if let Some((width, finish)) = is_wanted(index, finish).then(wider).flatten() {
             free -= width - held;
             widths[index] = width;
-            latest.push((finish, Reverse(index)));
+            latest.push(Lateness::new(finish, index));
         }
     }
     widths
@@ -86,7 +88,22 @@ pub fn by_speedup(runners: &[Runner<'_>], mut free: Cores) -> Vec<Cores> {
     widths
 }
 
-fn by_finish(runners: &[Runner<'_>], widths: &[Cores]) -> BinaryHeap<(Seconds, Reverse<usize>)> {
+fn by_finish(runners: &[Runner<'_>], widths: &[Cores]) -> BinaryHeap<Lateness> {
     let each = runners.iter().zip(widths).enumerate();
-    each.map(|(index, (runner, &width))| (runner.finish(width), Reverse(index))).collect()
+    each.map(|(index, (runner, &width))| Lateness::new(runner.finish(width), index)).collect()
+}
+
+/// A finish and a job in one integer, since the heap's comparisons are much of a large step. The
+/// bits of times are in the order of the times, and of two that tie the first job is the later.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Lateness(u128);
+
+impl Lateness {
+    fn new(finish: Seconds, index: usize) -> Self {
+        Self((u128::from(finish.0.to_bits()) << 64) | u128::from(!(index as u64)))
+    }
+
+    fn parts(self) -> (Seconds, usize) {
+        (Seconds(f64::from_bits((self.0 >> 64) as u64)), !(self.0 as u64) as usize)
+    }
 }

@@ -8,10 +8,15 @@ use crate::model::{Cores, Seconds};
 
 /// A smaller part of the time that is left is within the error of any prediction.
 const LEAST_GAIN: f64 = 0.002;
+/// An end that frees a smaller part of the node changes too little to deal all its cores afresh.
+const LEAST_FREED: f64 = 0.005;
 /// The parts of the greatest gain that are given up, to see whether that spares many moves.
 const CONCESSIONS: [f64; 6] = [0.75, 0.5, 0.25, 0.125, 0.0625, 0.03125];
 
 pub fn if_it_pays(step: &Step<'_>) -> Vec<Cores> {
+    if step.victim.is_none() && step.free.as_f64() < step.cores().as_f64() * LEAST_FREED {
+        return from_spare(step);
+    }
     let wanted = step.now + (step.last_unmoved() - step.now) * (1.0 - LEAST_GAIN);
     let exact = (step.others_end < wanted).then(|| earliest(step, wanted)).flatten();
     let Some(exact) = exact else { return from_spare(step) };
