@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Compares the rules of `--rebalance`, beside the figures of Benoit, Pottier and Robert.
 
-All results are simulated, in the setting of Inria report RR-8795. Each seed draws its own tasks
-and failures, and all rules meet the same. Exits with 1 if a target is missed.
+All parts but `live` are simulated, in the setting of Inria report RR-8795. Each seed draws its own
+tasks and failures, and all rules meet the same. `live` needs Debian's gromacs, and an otherwise
+idle machine. Exits with 1 if a target is missed.
 """
 
 import math
@@ -12,8 +13,9 @@ import statistics
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from harness import Bench, main
+from harness import Bench, Command, main
 
 HEURISTICS = ("endlocal+stf", "endlocal+ig", "endgreedy+stf", "endgreedy+ig")
 RULES = (*HEURISTICS, "auto")
@@ -172,6 +174,18 @@ def speed(bench: Bench) -> None:
         bench.row(rule, f"{median:5.2f} s", "1 s", median < 1)
 
 
+def live(bench: Bench) -> None:
+    bench.heading("live", "a long GROMACS run beside a short one, on two cores, never seen before")
+    example = Path(__file__).resolve().parent.parent / "examples/gromacs.toml"
+    times: dict[str, list[float]] = {"none": [], "auto": []}
+    for _ in range(min(bench.repeats, 3)):
+        for rule, samples in times.items():
+            with bench.fresh_corun(str(example)) as corun:
+                words = [*corun.words, "--max-cores", "2", "--rebalance", rule]
+                samples.append(bench.seconds(Command(words, corun.variables)))
+    bench.compare_times(times, statistics.median(times["none"]), {"auto": 0.8})
+
+
 PARTS: dict[str, Callable[[Bench], None]] = {
     "processors": processors,
     "tasks": tasks,
@@ -179,6 +193,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
     "sizes": sizes,
     "others": others,
     "speed": speed,
+    "live": live,
 }
 
 if __name__ == "__main__":
