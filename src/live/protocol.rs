@@ -186,7 +186,9 @@ pub enum Notice {
 }
 
 pub fn encode(message: &impl Serialize, buffer: &mut Vec<u8>) {
-    let body = postcard::to_stdvec(message).expect("messages hold only plain data");
+    let mut body = postcard::to_stdvec(message).expect("messages hold only plain data");
+    // Slurm holds back a task's output until a line ends. Postcard ignores what follows a message.
+    body.push(b'\n');
     buffer.extend((body.len() as u32).to_le_bytes());
     buffer.extend(body);
 }
