@@ -27,6 +27,7 @@ mod resctrl_trees;
 mod resume;
 mod signals;
 mod simulate;
+mod slurm;
 mod split;
 mod targets;
 mod terminal;

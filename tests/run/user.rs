@@ -203,16 +203,25 @@ impl Finished {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Process(i32);
+pub struct Process(pub i32);
 
 impl Process {
     pub fn signal(self, signal: Signal) {
         kill_process(Pid::from_raw(self.0).unwrap(), signal).unwrap();
     }
 
-    fn state(self) -> Option<char> {
+    /// A field of its `stat`, counted from its state.
+    fn field(self, place: usize) -> Option<String> {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.0)).ok()?;
-        stat.rsplit_once(") ")?.1.chars().next()
+        Some(stat.rsplit_once(") ")?.1.split(' ').nth(place)?.to_owned())
+    }
+
+    fn state(self) -> Option<char> {
+        self.field(0)?.chars().next()
+    }
+
+    pub fn parent(self) -> Self {
+        Self(self.field(1).unwrap().parse().unwrap())
     }
 
     pub fn is_stopped(self) -> bool {
