@@ -112,10 +112,9 @@ mod tests {
     use super::*;
     use crate::model::{Cores, Node};
 
-    fn outages(
-        text: &str,
-        nodes: &[&str],
-    ) -> Result<Vec<(u32, Option<u32>, f64, f64)>, InputError> {
+    type Plain = (u32, Option<u32>, f64, f64);
+
+    fn outages(text: &str, nodes: &[&str]) -> Result<Vec<Plain>, InputError> {
         let node =
             |name: &&str| Node { name: name.to_string(), cores: Cores(4), ..Node::default() };
         let cluster = Cluster::new(nodes.iter().map(node).collect());

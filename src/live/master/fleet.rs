@@ -45,6 +45,8 @@ enum State {
     Fenced,
 }
 
+pub type Bulletin = Vec<(NodeId, News)>;
+
 pub enum News {
     Report(Report),
     /// For this cause. Its jobs may still be running.
@@ -145,7 +147,7 @@ impl Fleet {
         &mut self,
         others: Vec<PollFd<'_>>,
         timeout: Option<Duration>,
-    ) -> io::Result<(Vec<(NodeId, News)>, Vec<bool>)> {
+    ) -> io::Result<(Bulletin, Vec<bool>)> {
         let alive = Vec::from_iter(self.members.ids().filter(|&node| self.is_alive(node)));
         let count = others.len();
         let mut sources = others;
@@ -164,7 +166,7 @@ impl Fleet {
         Ok((news, ready))
     }
 
-    fn read(&mut self, node: NodeId, news: &mut Vec<(NodeId, News)>) {
+    fn read(&mut self, node: NodeId, news: &mut Bulletin) {
         let member = &mut self.members[node];
         let reports = match member.link.receive() {
             Ok(reports) => reports,
@@ -186,13 +188,7 @@ impl Fleet {
     }
 
     /// `has_cleaned_up` if the agent said that its jobs are over.
-    fn lose(
-        &mut self,
-        node: NodeId,
-        cause: String,
-        has_cleaned_up: bool,
-        news: &mut Vec<(NodeId, News)>,
-    ) {
+    fn lose(&mut self, node: NodeId, cause: String, has_cleaned_up: bool, news: &mut Bulletin) {
         news.push((node, News::Lost(cause)));
         let Some(lease) = self.lease else {
             self.hang_up();
@@ -209,7 +205,7 @@ impl Fleet {
         (self.next_check, self.alive) = (self.next_check.min(fence), self.alive - 1);
     }
 
-    fn check_leases(&mut self, news: &mut Vec<(NodeId, News)>) {
+    fn check_leases(&mut self, news: &mut Bulletin) {
         let now = Instant::now();
         let Some(Lease(lease)) = self.lease.filter(|_| self.next_check <= now) else { return };
         self.next_check = now + lease.to_duration();
