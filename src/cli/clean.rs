@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{Exit, print, print_json};
 use crate::formats::quantity::parse_seconds;
 use crate::linux::resctrl::Resctrl;
-use crate::live::master::end_survivors;
+use crate::live::end_survivors;
 use crate::model::Seconds;
 use crate::report::{say, words};
 use crate::store::Home;

@@ -10,6 +10,7 @@ mod doctor;
 mod generate;
 mod kernel;
 mod matching;
+mod nodes;
 mod plan;
 mod policy;
 mod predict;
@@ -28,6 +29,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+
+use crate::live::agent;
 
 /// The `version` of every JSON value. Fields are added under it, and never changed or removed.
 const JSON_VERSION: u32 = 1;
@@ -86,7 +89,14 @@ enum Command {
     Synthetic(Box<synthetic::Arguments>),
     /// Run jobs for a master, which speaks on standard input and output
     #[command(hide = true)]
-    Agent,
+    Agent {
+        /// The pipe on which to tell the warden when the lease ends
+        #[arg(long)]
+        warden: Option<std::path::PathBuf>,
+    },
+    /// Start an agent on a node of an allocation, and clean up after it
+    #[command(hide = true)]
+    Warden,
 }
 
 pub fn main() -> ExitCode {
@@ -116,7 +126,8 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Cpi(arguments) => cpi::run(arguments),
         Command::Generate(arguments) => generate::run(*arguments),
         Command::Synthetic(arguments) => synthetic::run(*arguments),
-        Command::Agent => crate::live::agent::serve().map(|()| Exit::Success),
+        Command::Agent { warden } => agent::serve(warden.as_deref()).map(|()| Exit::Success),
+        Command::Warden => agent::guard().map(|()| Exit::Success),
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::Data(arguments) => data::run(arguments),
     }

@@ -33,16 +33,22 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<Exit> {
-    let settings = arguments.scheduling.settings(Workload::Batch)?;
+    arguments.scheduling.settings(Workload::Batch)?;
     let mut setup = arguments.scheduling.load()?;
     let (nodes, obstacle) = match &arguments.cluster {
         Some(path) => (cluster::read(path)?, None),
+        None if setup.slurm.is_some() => {
+            let mut arrivals = arguments.scheduling.nodes.survey(&setup)?;
+            let obstacle = arrivals[0].unsplit_reason.take();
+            (arrivals.into_iter().map(|arrival| arrival.node).collect(), obstacle)
+        }
         None => {
             let (node, obstacle) = Resctrl::locate().node(&Machine::this()?);
             (vec![node], obstacle)
         }
     };
     let cluster = arguments.scheduling.fit(&mut setup.batch, nodes)?;
+    let settings = arguments.scheduling.settings_for(&setup.batch, Workload::Batch)?;
     let done: Vec<JobId> = setup.finished_earlier().into_keys().collect();
     let batch = &setup.batch;
     if arguments.cluster.is_some() && setup.trust == Trust::Given {

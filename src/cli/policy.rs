@@ -370,7 +370,7 @@ impl PolicyArguments {
 
     pub fn settings(&self, workload: Workload) -> Result<Settings> {
         match self.policies(workload)?.as_slice() {
-            [policy] => Ok(policy.settings(false)),
+            [policy] => Ok(policy.settings(workload == Workload::Spanning)),
             _ => bail!(
                 "jobs run under one method for each policy flag\n  help: compare several with `corun simulate`"
             ),

@@ -9,9 +9,9 @@ use crate::formats::quantity::parse_seconds;
 use crate::learn::Trust;
 use crate::learn::profiling::Profiler;
 use crate::live::AgentSettings;
-use crate::live::master::{self, Cut, Link, ONLY_NODE, Recorder};
-use crate::live::profiling::{Session, Tally};
-use crate::model::{Cores, Seconds};
+use crate::live::master::{Arrival, Cut, Recorder};
+use crate::live::profiling::{Session, Tally, Team};
+use crate::model::{Cluster, Cores, IdVec, Node, NodeId, Seconds};
 use crate::report::profile::{Mishap, ProfileReport, warn_cut_short};
 use crate::report::say;
 use crate::store::measurements::Store;
@@ -46,15 +46,19 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     setup.batch.check_runnable(setup.home.path())?;
     // Measurements that cannot be kept are not worth taking.
     Store::open(&setup.home)?;
-    let (link, node, conditions) = Link::local(AgentSettings {
+    let agents = AgentSettings {
         nice: 0,
         watch_load: arguments.scheduling.policy.pins(),
         split_cache: true,
         timeshare: None,
         use_freezer: false,
-    })?;
-    let cluster = arguments.scheduling.fit(&mut setup.batch, vec![node])?;
-    let signals = master::catch_signals()?;
+    };
+    let crew = arguments.scheduling.nodes.enlist(&setup, agents)?;
+    let cluster = arguments.scheduling.fit(&mut setup.batch, crew.nodes())?;
+    let (master, arrivals) = crew.take_command()?;
+    let station =
+        |(node, arrival): (&Node, Arrival)| (Cluster::new(vec![node.clone()]), arrival.conditions);
+    let stations: IdVec<NodeId, _> = cluster.nodes.values().zip(arrivals).map(station).collect();
     let logs = std::fs::create_dir_all(setup.home.trials())
         .and_then(|()| tempfile::tempdir_in(setup.home.trials()));
     let mut logs = logs.with_context(|| setup.home.unwritable())?;
@@ -62,48 +66,77 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     say(
         "profiling runs your commands repeatedly, and may end long ones early; whatever they do is done again",
     );
-    if !conditions.foreign.is_empty() {
+    if let Some((node, (_, busy))) =
+        stations.iter().find(|(_, (_, conditions))| !conditions.foreign.is_empty())
+    {
+        let place = if stations.len() > 1 {
+            format!(" of {}", cluster.nodes[node].name)
+        } else {
+            String::new()
+        };
         say(format!(
-            "other work is using CPUs {}, which may spoil the measurements",
-            conditions.foreign
+            "other work is using CPUs {}{place}, which may spoil the measurements",
+            busy.foreign
         ));
     }
-    let done = setup.finished_earlier().into_keys().collect();
-    let (batch, node) = (&setup.batch, &cluster.nodes[ONLY_NODE]);
-    let cores = node.cores.min(settings.slots.map_or(node.cores, Cores));
-    let mut session = Session {
-        batch,
-        cluster: &cluster,
-        conditions,
-        profiler: Profiler::new(
+    let (done, batch) = (setup.finished_earlier().into_keys().collect(), &setup.batch);
+    let team = |nodes: Vec<NodeId>| {
+        let node = &cluster.nodes[nodes[0]];
+        let cores = node.cores.min(settings.slots.map_or(node.cores, Cores));
+        let mut profiler = Profiler::new(
             &batch.jobs,
             &done,
             &batch.apps,
             (&node.machine, cores),
             arguments.budget,
-        ),
-        link,
-        signals,
+        );
+        profiler.cache = node.cache;
+        for (job, _) in batch
+            .jobs
+            .iter()
+            .filter(|(_, job)| job.spans_nodes() || job.widths.narrowest() > node.cores)
+        {
+            profiler.note_failure(job);
+        }
+        Team { nodes, profiler }
+    };
+    let mut session = Session {
+        batch,
+        stations: &stations,
+        is_slurm: setup.slurm.is_some(),
+        teams: largest_of_each_kind(&cluster).map(team).collect(),
+        master,
         logs: logs.path(),
         rows: setup.measurements,
         quiet: arguments.quiet,
         tally: Tally::default(),
     };
-    session.profiler.cache = node.cache;
     let mut recorder = Recorder::start(setup.home.clone());
     let cut = session.run(&mut recorder)?;
-    let knowledge = session.knowledge();
-    let Session { profiler, rows, tally, .. } = session;
+    session.master.fleet.hang_up();
     recorder.finish().context("the measurements were not saved")?;
 
+    let tally = &session.tally;
     let failed = tally.mishaps.iter().any(|mishap| matches!(mishap, Mishap::Job { .. }));
     tally.mishaps.iter().for_each(|mishap| say(mishap.text(batch)));
     warn_cut_short(batch, &tally.cut_short);
-    let report = ProfileReport::new(batch, &node.machine, &profiler, &knowledge, &rows, &tally);
+    let mut reports = session.teams.iter().map(|team| {
+        let machine = &cluster.nodes[team.nodes[0]].machine;
+        ProfileReport::new(
+            batch,
+            machine,
+            &team.profiler,
+            &session.knowledge(team),
+            &session.rows,
+            tally,
+        )
+    });
+    let mut report = reports.next().expect("a cluster has a node");
+    report.other_machines = reports.collect();
     print_report(&report, arguments.json, |report| report.text())?;
     logs.disable_cleanup(failed);
     Ok(match cut {
-        Some(Cut::Interrupted) => Exit::Interrupted,
+        Some(Cut::Interrupted | Cut::TimeLimit) => Exit::Interrupted,
         Some(Cut::Broken(cause)) => {
             say(cause);
             Exit::JobFailed
@@ -111,4 +144,17 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         None if failed => Exit::JobFailed,
         None => Exit::Success,
     })
+}
+
+/// A trial may fill its node, so smaller nodes of a kind cannot stand in for the largest.
+fn largest_of_each_kind(cluster: &Cluster) -> impl Iterator<Item = Vec<NodeId>> {
+    let of_kind = |machine| {
+        let mut nodes =
+            Vec::from_iter(cluster.nodes.ids().filter(|&node| cluster.machine_of(node) == machine));
+        let first = *nodes.iter().rev().max_by_key(|&&node| cluster.nodes[node].cores)?;
+        let build = |node: NodeId| (cluster.nodes[node].cores, cluster.nodes[node].cache);
+        nodes.retain(|&node| build(node) == build(first));
+        Some(nodes)
+    };
+    cluster.machines.iter().filter_map(move |(machine, _)| of_kind(machine))
 }

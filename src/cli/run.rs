@@ -9,13 +9,13 @@ use super::policy::Workload;
 use super::scheduling::{SchedulingArguments, Setup};
 use super::{Exit, print_json};
 use crate::learn::Knowledge;
-use crate::live::AgentSettings;
-use crate::live::master::{self, BatchRun, Cut, Ending, Link, ONLY_NODE, Recorder};
-use crate::model::{Event, JobId, Node, Seconds, Status};
+use crate::live::master::{Arrival, BatchRun, Cut, Ending, Recorder};
+use crate::live::{AgentSettings, Venue, slurm};
+use crate::model::{Event, JobId, Seconds, Status};
 use crate::report::run::{RunJson, summary};
 use crate::report::{Echoing, View, say};
 use crate::scheduler::{Scheduler, Settings};
-use crate::store::runs::{self, Deposit, Header, Journal, Ledger, Listing, Roster, RunState};
+use crate::store::runs::{self, Deposit, Header, Journal, Ledger, Listing, Roster};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -38,6 +38,9 @@ pub struct Arguments {
     /// Under --timeshare gang, stop jobs by signals, and make no cgroups
     #[arg(long, help_heading = "Policies")]
     no_freezer: bool,
+    /// Have Slurm run the script again after a stop before the time limit, unless nothing was gained
+    #[arg(long, help_heading = "Slurm")]
+    requeue: bool,
     /// Show output line by line as it comes, after the job's name
     #[arg(long, conflicts_with_all = ["keep_order", "quiet", "json"], help_heading = "Output")]
     tag: bool,
@@ -56,18 +59,16 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let settings = arguments.scheduling.settings(Workload::Live)?;
     let mut setup = arguments.scheduling.load()?;
     setup.batch.check_runnable(setup.home.path())?;
-    for crashed in setup.resumed.iter().filter(|run| run.state == RunState::Crashed) {
-        master::end_survivors(&crashed.roster.id());
-    }
-    let watch_load = arguments.scheduling.policy.pins() && !arguments.ignore_load;
-    let (link, node, conditions) = Link::local(AgentSettings {
+    let agents = AgentSettings {
         nice: arguments.nice,
-        watch_load,
+        watch_load: arguments.scheduling.policy.pins() && !arguments.ignore_load,
         split_cache: true,
         timeshare: settings.timeshare.map(|timeshare| timeshare.method),
         use_freezer: !arguments.no_freezer,
-    })?;
-    let cluster = arguments.scheduling.fit(&mut setup.batch, vec![node.clone()])?;
+    };
+    let crew = arguments.scheduling.nodes.enlist(&setup, agents)?;
+    let cluster = arguments.scheduling.fit(&mut setup.batch, crew.nodes())?;
+    let settings = arguments.scheduling.settings_for(&setup.batch, Workload::Live)?;
 
     let measurements = std::mem::take(&mut setup.measurements);
     let batch = &setup.batch;
@@ -78,10 +79,16 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     check_policy(batch, &done, &cluster, &predictions, settings)?;
     // The failures of a real machine are only feared, so the jobs get their chance.
     check_can_finish(batch, &cluster, &predictions, settings.hazard).unwrap_or_else(say);
-    warn_if_unsplit(batch, &cluster, &predictions, settings, link.unsplit_reason());
+    warn_if_unsplit(
+        batch,
+        &cluster,
+        &predictions,
+        settings,
+        crew.arrivals()[0].unsplit_reason.as_deref(),
+    );
 
-    let signals = master::catch_signals()?;
-    let roster = Arc::new(enrol(&setup, node)?);
+    let (master, arrivals) = crew.take_command()?;
+    let roster = Arc::new(enrol(&setup, &arrivals)?);
     setup.resumed.clear();
     let journal =
         Journal::create(&roster).inspect_err(|_| runs::delete(&roster.path).unwrap_or_default());
@@ -90,7 +97,9 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         roster.jobs.iter().filter(|(_, job)| job.earlier.is_some()).map(|(id, _)| id).collect();
     let settings = Settings { fail_fast: arguments.fail_fast, ramp_up: true, ..settings };
     let mut scheduler = Scheduler::new(&batch.jobs, &done, &cluster, predictions, settings);
-    scheduler.handle(Seconds::ZERO, Event::NodeChanged { node: ONLY_NODE, conditions });
+    for (node, Arrival { conditions, .. }) in cluster.nodes.ids().zip(arrivals) {
+        scheduler.handle(Seconds::ZERO, Event::NodeChanged { node, conditions });
+    }
     for (job, listing) in roster.jobs.iter() {
         if let Some(savings) = listing.checkpoints.as_ref().and_then(|deposit| deposit.savings) {
             scheduler.handle(Seconds::ZERO, Event::Inherited { job, savings });
@@ -100,12 +109,13 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let run = BatchRun {
         knowledge,
         specs: &batch.specs,
+        venue: Venue { cluster: &cluster, is_slurm: setup.slurm.is_some() },
         journal,
         recorder: Recorder::start(setup.home.clone()),
         view: View::start(roster.clone(), arguments.echoing(), arguments.quiet)?,
         ledger: Ledger::new(roster),
     };
-    conclude(&arguments, run.run(scheduler, link, signals)?)
+    conclude(&arguments, run.run(scheduler, master)?)
 }
 
 impl Arguments {
@@ -120,7 +130,7 @@ impl Arguments {
 }
 
 /// Makes the run's folder, and lists its jobs.
-fn enrol(setup: &Setup, node: Node) -> Result<Roster> {
+fn enrol(setup: &Setup, arrivals: &[Arrival]) -> Result<Roster> {
     let batch = &setup.batch;
     let finished = setup.finished_earlier();
     let mut deposits = setup.deposits();
@@ -139,14 +149,24 @@ fn enrol(setup: &Setup, node: Node) -> Result<Roster> {
         started: jiff::Timestamp::now(),
         folder: setup.folder.clone(),
         source: batch.source.clone(),
-        nodes: vec![(node.name, crate::linux::machine::affinity(0)?)],
+        nodes: arrivals
+            .iter()
+            .map(|arrival| (arrival.node.name.clone(), arrival.cpus.clone()))
+            .collect(),
+        allocation: setup.slurm.as_ref().map(|slurm| slurm.job.clone()),
     };
     Ok(Roster { path, header, jobs: batch.jobs.ids().map(listing).collect() })
 }
 
 fn conclude(arguments: &Arguments, Ending { ledger, cut, warnings }: Ending) -> Result<Exit> {
     warnings.iter().for_each(say);
-    let exit = match cut {
+    let is_complete = ledger.jobs.values().all(|job| job.status == Status::Succeeded);
+    let exit = match &cut {
+        Some(Cut::TimeLimit) if is_complete => Exit::Success,
+        Some(Cut::TimeLimit) => {
+            say("stopped, as the allocation is about to reach its time limit");
+            Exit::Interrupted
+        }
         Some(Cut::Interrupted) => {
             say("interrupted");
             Exit::Interrupted
@@ -155,7 +175,7 @@ fn conclude(arguments: &Arguments, Ending { ledger, cut, warnings }: Ending) -> 
             say(cause);
             Exit::JobFailed
         }
-        None if ledger.jobs.values().all(|job| job.status == Status::Succeeded) => Exit::Success,
+        None if is_complete => Exit::Success,
         None => Exit::JobFailed,
     };
     if !arguments.quiet || exit != Exit::Success {
@@ -164,5 +184,22 @@ fn conclude(arguments: &Arguments, Ending { ledger, cut, warnings }: Ending) -> 
     if arguments.json {
         print_json(&RunJson::new(&ledger))?;
     }
+    if arguments.requeue && cut == Some(Cut::TimeLimit) && !is_complete {
+        requeue(&ledger);
+    }
     Ok(exit)
+}
+
+/// A script in which no job can end or save within the limit would run for ever.
+fn requeue(ledger: &Ledger) {
+    let has_finished_one =
+        ledger.jobs.values().any(|job| job.attempts > 0 && job.status == Status::Succeeded);
+    match &ledger.roster.header.allocation {
+        Some(job) if has_finished_one || !ledger.saved.is_empty() => {
+            slurm::requeue(job).unwrap_or_else(|error| say(format!("{error:#}")))
+        }
+        _ => say(
+            "not requeued, since no job finished or saved a checkpoint\n  help: raise the time limit",
+        ),
+    }
 }

@@ -7,10 +7,13 @@ use anyhow::{Context, Result, bail};
 
 use super::batch::BatchArguments;
 use super::data;
+use super::nodes::NodeArguments;
 use super::policy::{PolicyArguments, Workload};
 use crate::formats::batch::Batch;
 use crate::learn::Trust;
+use crate::live::slurm::Slurm;
 use crate::model::{Cluster, Fingerprint, Job, JobId, Kernel, Measurement, Node, Widths};
+use crate::policy::place::{Floor, Shape};
 use crate::report::{say, words};
 use crate::scheduler::Settings;
 use crate::store::Home;
@@ -23,6 +26,8 @@ pub struct SchedulingArguments {
     batch: BatchArguments,
     #[command(flatten)]
     pub policy: PolicyArguments,
+    #[command(flatten)]
+    pub nodes: NodeArguments,
     /// Fixes the choices of methods that draw lots
     #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Policies")]
     seed: u64,
@@ -47,11 +52,19 @@ pub struct Setup {
     pub trust: Trust,
     /// The runs that this one goes on from, newest first.
     pub resumed: Vec<Ledger>,
+    /// The allocation whose nodes are used.
+    pub slurm: Option<Slurm>,
 }
 
 impl SchedulingArguments {
     pub fn settings(&self, workload: Workload) -> Result<Settings> {
         Ok(Settings { seed: self.seed, ..self.policy.settings(workload)? })
+    }
+
+    /// The same for a batch that has been fitted, in which jobs that span nodes need a line.
+    pub fn settings_for(&self, batch: &Batch, workload: Workload) -> Result<Settings> {
+        let spans_nodes = batch.jobs.values().any(Job::spans_nodes);
+        self.settings(if spans_nodes { Workload::Spanning } else { workload })
     }
 
     pub fn load(&self) -> Result<Setup> {
@@ -66,7 +79,16 @@ impl SchedulingArguments {
                 batch.jobs.values().map(|job| job.fingerprint).collect();
             runs::previous(&home, &folder, &batch.source, &jobs)
         };
-        let resumed = if self.resume { previous(&batch)? } else { Vec::new() };
+        let slurm = self.nodes.allocation()?;
+        let resumed = match slurm.as_ref().filter(|slurm| slurm.is_requeued) {
+            _ if self.resume => previous(&batch)?,
+            // A script that Slurm starts again goes on with what it began.
+            Some(Slurm { job, .. }) => {
+                let is_own = |run: &Ledger| run.roster.header.allocation.as_ref() == Some(job);
+                previous(&batch)?.into_iter().take_while(is_own).collect()
+            }
+            None => Vec::new(),
+        };
         if self.resume && resumed.is_empty() {
             say("these jobs have not run from this folder before, so none is left out");
         }
@@ -87,7 +109,7 @@ impl SchedulingArguments {
             Some(path) => (data::read_given(path)?, Trust::Given),
             None => (stored_measurements(&home, &batch), Trust::Learned),
         };
-        let mut setup = Setup { home, folder, batch, measurements, trust, resumed };
+        let mut setup = Setup { home, folder, batch, measurements, trust, resumed, slurm };
         setup.batch.bypass(&setup.finished_earlier().into_keys().collect());
         Ok(setup)
     }
@@ -96,6 +118,18 @@ impl SchedulingArguments {
     pub fn fit(&self, batch: &mut Batch, nodes: Vec<Node>) -> Result<Cluster> {
         let cluster = self.policy.cluster(nodes);
         batch.fit(cluster.nodes.values().as_slice())?;
+        let floor = Floor::new(&cluster, false);
+        let lacks_memory = |job: &Job| {
+            !floor.fits(&Shape::new(job, job.widths.narrowest(), job.memory.unwrap_or_default()))
+        };
+        if let Some((id, _)) =
+            batch.jobs.iter().find(|(_, job)| job.spans_nodes() && lacks_memory(job))
+        {
+            bail!(batch.specs[id].origin.error(
+                "the nodes do not have this job's memory",
+                "lower `memory`, which counts that of all its nodes"
+            ));
+        }
         Ok(cluster)
     }
 }

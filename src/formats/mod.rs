@@ -3,6 +3,7 @@
 pub mod batch;
 pub mod cluster;
 mod error;
+pub mod hosts;
 pub mod log;
 pub mod mapping;
 pub mod outages;

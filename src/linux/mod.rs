@@ -1,6 +1,7 @@
 //! The kernel's interfaces. All of corun's `unsafe` code is here.
 
 pub mod activity;
+pub mod clock;
 pub mod counter;
 pub mod freezer;
 pub mod kernels;

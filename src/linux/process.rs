@@ -142,6 +142,13 @@ pub fn stop_family(roots: &[Pid]) -> BTreeSet<Pid> {
     }
 }
 
+/// Kills the processes that have a chosen value of `variable`, with their descendants.
+pub fn kill_marked(variable: &str, is_chosen: impl Fn(&str) -> bool) {
+    let mut marked = all_processes();
+    marked.retain(|process| process.variable(variable).is_some_and(|mark| is_chosen(&mark)));
+    stop_family(&marked).into_iter().for_each(|process| process.signal(Signal::KILL));
+}
+
 /// Makes this process the parent of any descendant whose own parent dies, so that none escapes.
 pub fn adopt_orphans() -> io::Result<()> {
     Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)

@@ -1,6 +1,6 @@
 //! What master and agent say to each other, over any pair of byte streams.
 //!
-//! The agent begins with [`GREETING`], a line of text, so that another version or a stray message
+//! Each side begins with [`GREETING`], a line of text, so that another version or a stray message
 //! from a launcher is recognised as such. After that each message is a 32-bit length and a
 //! postcard body. Neither side is bound to this format beyond its own version.
 
@@ -13,18 +13,19 @@ use serde::{Deserialize, Serialize};
 
 use crate::formats::batch::Command;
 use crate::model::{
-    Answer, AttemptId, CacheClass, Conditions, CpuSet, Node, Outcome, Sample, Timeshare,
+    Answer, AttemptId, CacheClass, Conditions, CpuSet, Node, Outcome, Sample, Seconds, Timeshare,
 };
 
-pub const GREETING: &str = concat!("corun agent ", env!("CARGO_PKG_VERSION"), "\n");
+/// The last number changes with the messages.
+pub const GREETING: &str = concat!("corun ", env!("CARGO_PKG_VERSION"), " protocol 2\n");
 
 const LARGEST_MESSAGE: usize = 64 << 20;
 
 /// From the master. The end of the stream means: kill everything, and exit.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
-    /// The first message.
-    Configure(AgentSettings),
+    /// The first message. An agent on the master's own machine has no tenancy.
+    Configure(AgentSettings, Option<Box<Tenancy>>),
     Start(Box<StartOrder>),
     SetCpus {
         attempt: AttemptId,
@@ -49,6 +50,53 @@ pub enum Request {
         attempt: AttemptId,
         stops: bool,
     },
+    /// The answer to a [`Report::Heartbeat`], with its time.
+    Renew(Seconds),
+    /// While it is held, no job runs, so the agent waits for a silent master. It begins so.
+    Hold(bool),
+    /// Slurm may start processes with this mark here. They are killed on [`Request::Evict`], or when the agent leaves.
+    Lodge(String),
+    Evict(String),
+}
+
+/// The terms on which an agent runs on another machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tenancy {
+    pub lease: Lease,
+    /// The master's current folder.
+    pub folder: OsString,
+    /// A file that the master has just made where logs go. Without a shared file system it is missing.
+    pub token: OsString,
+    /// Runs that crashed, and may have left processes.
+    pub crashed: Vec<String>,
+}
+
+/// How long after an agent's last heartbeat the master may start its jobs elsewhere.
+///
+/// The agent counts from when it sent the last heartbeat that was answered, and the master from when it
+/// got the last that it answered. So however late messages are, the agent's count runs out first.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lease(pub Seconds);
+
+impl Lease {
+    pub fn heartbeat(self) -> Seconds {
+        (self.0 * 0.1).min(Seconds(1.0))
+    }
+
+    /// Until the agent ends its jobs.
+    pub fn term(self) -> Seconds {
+        self.0 * 0.7
+    }
+
+    /// What they then have between TERM and KILL.
+    pub fn grace(self) -> Seconds {
+        self.heartbeat()
+    }
+
+    /// From the end of the term until the warden kills them, should the agent be stuck.
+    pub fn overrun(self) -> Seconds {
+        self.0 * 0.15
+    }
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -60,6 +108,8 @@ pub struct StartOrder {
     pub cpus: Option<CpuSet>,
     pub class: Option<CacheClass>,
     pub log: OsString,
+    /// A path and its text, to be written first.
+    pub hostfile: Option<(OsString, String)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -83,6 +133,8 @@ pub enum Report {
         conditions: Conditions,
         /// Why the cache cannot be split, if that was asked for, with a remedy.
         unsplit_reason: Option<String>,
+        /// Those that a job which is not pinned may use.
+        cpus: CpuSet,
     },
     Sampled {
         conditions: Conditions,
@@ -99,7 +151,7 @@ pub enum Report {
     },
     /// Logs cannot be written, for this reason, so no more jobs should start.
     CannotLog(String),
-    /// The agent is ending its jobs and leaving, for this reason.
+    /// The agent has ended its jobs and is leaving, for this reason.
     Goodbye(String),
     /// For this reason every job now has the whole cache, whatever its class. Sent at most once.
     CacheLost(String),
@@ -107,6 +159,10 @@ pub enum Report {
         attempt: AttemptId,
         answer: Answer,
     },
+    /// With the time on the agent's clock. The next is sent only once this is answered.
+    Heartbeat(Seconds),
+    /// Slurm has signalled that the time limit is near.
+    Warned,
 }
 
 /// A finished log holds this many bytes of standard output, and then this many of standard error.
@@ -138,14 +194,14 @@ pub fn encode(message: &impl Serialize, buffer: &mut Vec<u8>) {
 /// Turns a stream, read in pieces of any size, back into messages.
 pub struct Decoder<Message> {
     buffer: Vec<u8>,
-    /// What must come before the first message.
+    /// What is yet to come of the greeting.
     preamble: &'static str,
     message: PhantomData<Message>,
 }
 
 impl<Message: DeserializeOwned> Decoder<Message> {
-    pub fn after(preamble: &'static str) -> Self {
-        Self { buffer: Vec::new(), preamble, message: PhantomData }
+    pub fn new() -> Self {
+        Self { buffer: Vec::new(), preamble: GREETING, message: PhantomData }
     }
 
     /// Reads once, and returns the messages that are now whole. `None` is the end of the stream.
@@ -159,10 +215,14 @@ impl<Message: DeserializeOwned> Decoder<Message> {
         }
         let shared = self.preamble.len().min(self.buffer.len());
         if self.buffer[..shared] != self.preamble.as_bytes()[..shared] {
-            let text = String::from_utf8_lossy(&self.buffer);
-            let line = text.lines().next().unwrap_or_default();
+            let line = first_line(
+                &[&GREETING.as_bytes()[..GREETING.len() - self.preamble.len()], &self.buffer]
+                    .concat(),
+            );
+            let kind =
+                if line.starts_with("corun ") { "is another version" } else { "is not corun" };
             return Err(io::Error::other(format!(
-                "it said {line:?}, not {:?}",
+                "it {kind}: it said {line:?}, not {:?}",
                 GREETING.trim_end()
             )));
         }
@@ -173,15 +233,23 @@ impl<Message: DeserializeOwned> Decoder<Message> {
         while let Some((length, body)) = rest.split_first_chunk::<4>() {
             let length = u32::from_le_bytes(*length) as usize;
             if length > LARGEST_MESSAGE {
-                return Err(io::Error::other("it sent something that is not a message"));
+                let line = first_line(rest);
+                return Err(io::Error::other(format!("it sent {line:?}, which is not a message")));
             }
             let Some((body, later)) = body.split_at_checked(length) else { break };
-            messages.push(postcard::from_bytes(body).map_err(io::Error::other)?);
+            messages.push(postcard::from_bytes(body).map_err(|error| {
+                io::Error::other(format!("it sent a damaged message: {error}"))
+            })?);
             rest = later;
         }
         self.buffer.drain(..self.buffer.len() - rest.len());
         Ok(Some(messages))
     }
+}
+
+fn first_line(bytes: &[u8]) -> String {
+    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(200)]);
+    text.lines().find(|line| !line.is_empty()).unwrap_or_default().to_owned()
 }
 
 #[cfg(test)]
@@ -199,7 +267,7 @@ mod tests {
         let mut bytes = GREETING.as_bytes().to_vec();
         sent.iter().for_each(|message| encode(message, &mut bytes));
         for size in 1..bytes.len() {
-            let mut decoder = Decoder::<Report>::after(GREETING);
+            let mut decoder = Decoder::<Report>::new();
             let received: Vec<_> = bytes
                 .chunks(size)
                 .flat_map(|piece| decoder.receive(piece).unwrap().unwrap())
@@ -210,8 +278,7 @@ mod tests {
 
     #[test]
     fn rubbish_is_quoted() {
-        let error =
-            Decoder::<Report>::after(GREETING).receive(&b"Welcome to node7\n"[..]).unwrap_err();
+        let error = Decoder::<Report>::new().receive(&b"Welcome to node7\n"[..]).unwrap_err();
         assert!(error.to_string().contains("Welcome to node7"));
     }
 }

@@ -5,8 +5,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Allocation, Answer, AttemptId, CacheUse, CheckpointCause, Exit, JobId, Lesson, OrderReason,
-    Reason, Savings, Seconds, Standing,
+    Allocation, Answer, AttemptId, CacheUse, CheckpointCause, Cores, Exit, JobId, Lesson, NodeId,
+    OrderReason, Reason, Savings, Seconds, Standing,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,6 +61,11 @@ pub enum Action {
         job: JobId,
         status: Status,
     },
+    /// So many of the node's cores work from now on.
+    Outage {
+        node: NodeId,
+        cores: Cores,
+    },
     /// A gang's turn begins on this allocation, or ends. There are too many of these to record.
     #[serde(skip)]
     Switch {
@@ -105,7 +110,11 @@ impl Action {
             | Self::Judge { attempt, .. }
             | Self::Conclude { attempt, .. } => Some(attempt.job),
             Self::Drop { job, .. } => Some(*job),
-            Self::Switch { .. } | Self::SetTimer(_) | Self::Forecast(_) | Self::Learn(_) => None,
+            Self::Outage { .. }
+            | Self::Switch { .. }
+            | Self::SetTimer(_)
+            | Self::Forecast(_)
+            | Self::Learn(_) => None,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cores, Curve, Seconds};
+use super::{Cores, Curve, NodeId, Seconds};
 
 /// A job that has this can be stopped, and go on at another width.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -101,6 +101,8 @@ pub enum CheckpointCause {
     Periodic,
     /// It is to go on with this many cores.
     Resize(Cores),
+    /// It misses its target, and is to go on there.
+    Relocate(NodeId),
     /// The run is being ended.
     Interrupt,
 }

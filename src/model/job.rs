@@ -47,6 +47,14 @@ pub struct Particulars {
     /// What it moves to and from memory in a second.
     pub bandwidth: Option<Bytes>,
     pub checkpointing: Option<Checkpointing>,
+    /// Set for a job that starts its processes through a launcher, on the nodes that it is told.
+    pub span: Option<Span>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Span {
+    Exactly(NonZeroU32),
+    Any,
 }
 
 /// Where a job may run.
@@ -108,6 +116,15 @@ impl Job {
 
     pub fn checkpointing(&self) -> Option<&Checkpointing> {
         self.particulars.as_ref()?.checkpointing.as_ref()
+    }
+
+    pub fn span(&self) -> Option<Span> {
+        self.particulars.as_ref()?.span
+    }
+
+    /// Whether it may get cores on several nodes, which only a waiting line can arrange.
+    pub fn spans_nodes(&self) -> bool {
+        self.demand.nodes != Some(NonZeroU32::MIN)
     }
 
     pub fn cpi(&self) -> Option<&Cpi> {

@@ -45,7 +45,7 @@ pub use ids::{
     ProgramId, UserId,
 };
 pub use interference::combined_slowdown;
-pub use job::{Demand, Job, Particulars, Widths};
+pub use job::{Demand, Job, Particulars, Span, Widths};
 pub use kernel::Kernel;
 pub use log::{Log, LoggedJob};
 pub use measurement::{Lesson, Measurement, Neighbour};

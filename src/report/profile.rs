@@ -40,7 +40,12 @@ impl Mishap {
     }
 }
 
-pub fn announce(batch: &Batch, trial: &Trial, spent: Seconds, budget: Seconds) {
+pub fn announce(
+    batch: &Batch,
+    trial: &Trial,
+    (spent, budget): (Seconds, Seconds),
+    node: Option<&str>,
+) {
     let name = |job: JobId| words::label(&batch.apps[batch.jobs[job].app]);
     let Some(lead) = trial.parts.first() else { return };
     let company = match (trial.parts.get(1), trial.kernel) {
@@ -51,7 +56,8 @@ pub fn announce(batch: &Batch, trial: &Trial, spent: Seconds, budget: Seconds) {
     let ways = trial.ways.map(|ways| format!(" and {}", words::count(ways as usize, "cache way")));
     let company = company + &ways.unwrap_or_default();
     let of = if budget.is_finite() { format!(" of {budget}") } else { String::new() };
-    say(format!("[{spent}{of}] {} {company}", name(lead.job)));
+    let node = node.map(|node| format!(", on {}", words::label(node))).unwrap_or_default();
+    say(format!("[{spent}{of}] {} {company}{node}", name(lead.job)));
 }
 
 pub fn warn_cut_short(batch: &Batch, jobs: &BTreeSet<JobId>) {
@@ -72,6 +78,8 @@ pub struct ProfileReport<'batch> {
     apps: Vec<AppRow<'batch>>,
     /// Those that ran together, worst first.
     pairs: Vec<PairRow<'batch>>,
+    /// The same for each further kind of node.
+    pub other_machines: Vec<Self>,
 }
 
 #[derive(Serialize)]
@@ -169,10 +177,20 @@ impl<'batch> ProfileReport<'batch> {
             budget: Some(profiler.budget()).filter(|budget| budget.is_finite()),
             apps: profiler.subjects().iter().map(row).collect(),
             pairs,
+            other_machines: Vec::new(),
         }
     }
 
     pub fn text(&self) -> String {
+        if self.other_machines.is_empty() {
+            return self.tables();
+        }
+        let titled =
+            |report: &Self| format!("On {}:\n\n{}", words::label(report.machine), report.tables());
+        Vec::from_iter(std::iter::once(self).chain(&self.other_machines).map(titled)).join("\n\n")
+    }
+
+    fn tables(&self) -> String {
         let app_cells = |row: &AppRow<'_>| {
             let scaling = row
                 .speed_ups

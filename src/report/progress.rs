@@ -148,6 +148,7 @@ impl Progress {
         let expected =
             active.expected.map(|expected| format!(" of ~{expected}")).unwrap_or_default();
         let time = format!("{}{expected}", (now - active.started).max(Seconds::ZERO));
+        let place = self.roster.place(&active.allocation) + &place;
         format!("  {place:<11} {time:<17} {}", words::label(&self.roster.jobs[job].name))
     }
 }

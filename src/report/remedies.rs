@@ -51,6 +51,13 @@ impl Step {
             Action::Checkpoint { cause: CheckpointCause::Resize(width), .. } => {
                 ("resized", format!("is asked for a checkpoint, to go on with {}", cores(*width)))
             }
+            Action::Checkpoint { cause: CheckpointCause::Relocate(node), .. } => (
+                "other_node",
+                format!(
+                    "is asked for a checkpoint, to move to {}, as nothing on its node helps",
+                    words::label(node_name(*node))
+                ),
+            ),
             Action::Checkpoint { .. } => (
                 "interrupted",
                 "is asked for a last checkpoint; Ctrl-C now would end it without".to_owned(),

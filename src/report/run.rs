@@ -7,7 +7,8 @@ use serde::{Serialize, Serializer};
 use super::remedies::{Step, standing_in_words, steps};
 use super::{table, words};
 use crate::model::{
-    Bytes, Cores, CpuSet, DenseId, Exit, JobId, Seconds, Standing, Status, WayMask,
+    Allocation, Bytes, Cores, CpuSet, DenseId, Exit, JobId, NodeId, Seconds, Standing, Status,
+    WayMask,
 };
 use crate::store::runs::{Ledger, Progress, RunState};
 
@@ -74,7 +75,10 @@ pub fn job_table(ledger: &Ledger, jobs: impl Iterator<Item = JobId>) -> String {
                 words::verdict(job.status, job.exit)
             }),
             ledger.width(id).map(|width| width.to_string()),
-            cpus(ledger, job).map(CpuSet::to_string),
+            job.allocation
+                .as_ref()
+                .zip(cpus(ledger, job))
+                .map(|(allocation, cpus)| format!("{}{cpus}", ledger.roster.place(allocation))),
             job.start.map(|start| start.to_string()),
             job.start.zip(job.end).map(|(start, end)| (end - start).to_string()),
             ledger.log(id).map(|log| log.display().to_string()),
@@ -109,11 +113,28 @@ pub struct RunJson<'ledger> {
     #[serde(serialize_with = "serialize_jobs")]
     jobs: &'ledger Ledger,
     events: Vec<Step>,
+    allocation: Option<&'ledger str>,
+    nodes: Vec<NodeJson<'ledger>>,
+}
+
+#[derive(Serialize)]
+struct NodeJson<'ledger> {
+    name: &'ledger str,
+    cpus: &'ledger CpuSet,
+    lost: Option<Seconds>,
 }
 
 impl<'ledger> RunJson<'ledger> {
     pub fn new(ledger: &'ledger Ledger) -> Self {
+        let header = &ledger.roster.header;
+        let node = |(index, (name, cpus)): (usize, &'ledger (String, CpuSet))| NodeJson {
+            name,
+            cpus,
+            lost: ledger.lost.get(&NodeId::from_index(index)).copied(),
+        };
         Self {
+            allocation: header.allocation.as_deref(),
+            nodes: header.nodes.iter().enumerate().map(node).collect(),
             run: ledger.roster.id(),
             state: ledger.state,
             makespan: ledger.makespan,
@@ -129,6 +150,7 @@ struct JobJson<'ledger> {
     status: Status,
     exit_code: Option<i32>,
     node: Option<&'ledger str>,
+    hosts: Vec<HostJson<'ledger>>,
     cores: Option<Cores>,
     cpus: Cow<'ledger, CpuSet>,
     ways: Option<u32>,
@@ -145,30 +167,46 @@ struct JobJson<'ledger> {
     checkpoint: Option<String>,
 }
 
+#[derive(Serialize)]
+struct HostJson<'ledger> {
+    node: &'ledger str,
+    cores: Cores,
+}
+
 /// One at a time, so that a large run is never in memory twice.
 fn serialize_jobs<Format: Serializer>(
     ledger: &&Ledger,
     format: Format,
 ) -> Result<Format::Ok, Format::Error> {
-    format.collect_seq(ledger.jobs.iter().map(|(id, job)| JobJson {
-        name: &ledger.roster.jobs[id].name,
-        status: job.status,
-        exit_code: job.exit.and_then(Exit::code),
-        node: node(ledger, job).map(|(name, _)| name.as_str()),
-        cores: ledger.width(id),
-        cpus: cpus(ledger, job).map(Cow::Borrowed).unwrap_or_default(),
-        ways: mask(job).map(WayMask::ways),
-        mask: mask(job).map(|mask| mask.to_string()),
-        peak_occupancy: job.cache_use.peak_occupancy,
-        memory_traffic: job.cache_use.memory_traffic,
-        start: job.start,
-        end: job.end,
-        attempts: job.attempts,
-        target: job.standing.map(|standing| standing_in_words(standing).0),
-        log: ledger.log(id).map(|log| log.to_string_lossy().into_owned()),
-        earlier_run: ledger.roster.jobs[id].earlier.as_ref().map(|earlier| earlier.run.as_str()),
-        checkpoints: ledger.saved.get(&id).map_or(0, |&(count, _)| count),
-        checkpoint:
-            ledger.roster.checkpoints(id).map(|folder| folder.to_string_lossy().into_owned()),
+    format.collect_seq(ledger.jobs.iter().map(|(id, job)| {
+        JobJson {
+            name: &ledger.roster.jobs[id].name,
+            status: job.status,
+            exit_code: job.exit.and_then(Exit::code),
+            node: node(ledger, job).map(|(name, _)| name.as_str()),
+            hosts: (job.allocation.iter().flat_map(Allocation::shares))
+                .map(|(node, cores)| HostJson { node: ledger.roster.node_name(node), cores })
+                .collect(),
+            cores: ledger.width(id),
+            cpus: cpus(ledger, job).map(Cow::Borrowed).unwrap_or_default(),
+            ways: mask(job).map(WayMask::ways),
+            mask: mask(job).map(|mask| mask.to_string()),
+            peak_occupancy: job.cache_use.peak_occupancy,
+            memory_traffic: job.cache_use.memory_traffic,
+            start: job.start,
+            end: job.end,
+            attempts: job.attempts,
+            target: job.standing.map(|standing| standing_in_words(standing).0),
+            log: ledger.log(id).map(|log| log.to_string_lossy().into_owned()),
+            earlier_run: ledger.roster.jobs[id]
+                .earlier
+                .as_ref()
+                .map(|earlier| earlier.run.as_str()),
+            checkpoints: ledger.saved.get(&id).map_or(0, |&(count, _)| count),
+            checkpoint: ledger
+                .roster
+                .checkpoints(id)
+                .map(|folder| folder.to_string_lossy().into_owned()),
+        }
     }))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Scheduler;
 use crate::model::{
-    Action, Answer, CheckpointCause, Checkpointing, Cores, Curve, Halt, IdVec, Job, JobId,
+    Action, Answer, CheckpointCause, Checkpointing, Cores, Curve, Halt, IdVec, Job, JobId, NodeId,
     OrderReason, Outcome, Parting, Savings, Seconds, Silence, Status, assumed_serial_fraction,
 };
 use crate::policy::order::Task;
@@ -39,6 +39,8 @@ pub struct Saver {
     pub resumed: Seconds,
     /// When it should finish, as that was worked out at its start.
     pub promised: Seconds,
+    /// Those that it has left for its target's sake.
+    pub former_nodes: Vec<NodeId>,
     /// It has been asked to stop.
     pub leaving: Option<CheckpointCause>,
     /// How much the attempt had done at the latest checkpoint, and at a request that is open.
@@ -232,8 +234,8 @@ impl Scheduler<'_> {
         }
     }
 
-    /// Closes the books of an attempt. Returns the width that it was stopped for, if any.
-    pub(super) fn end_saving(&mut self, job: JobId, outcome: &Outcome) -> Option<Cores> {
+    /// Closes the books of an attempt. Returns what it was stopped for.
+    pub(super) fn end_saving(&mut self, job: JobId, outcome: &Outcome) -> Option<CheckpointCause> {
         self.checkpoints.of(job)?;
         self.checkpoints.set_due(job, Seconds::NEVER);
         let (running, saver) = (&self.running[&job], self.checkpoints.of_mut(job)?);
@@ -247,9 +249,9 @@ impl Scheduler<'_> {
         saver.earlier =
             if is_crash { Seconds::ZERO } else { saver.earlier + running.active(self.now) };
         saver.at_start = saver.savings;
-        match saver.leaving.take() {
-            Some(CheckpointCause::Resize(width)) => Some(width),
-            _ => None,
+        if let Some(CheckpointCause::Relocate(_)) = saver.leaving {
+            saver.former_nodes.push(running.allocation.node);
         }
+        saver.leaving.take()
     }
 }

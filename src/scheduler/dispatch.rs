@@ -21,6 +21,8 @@ pub(super) struct Vacancy {
     /// The load of the jobs that hold no cores.
     shared_load: f64,
     sleepers: usize,
+    /// How many more jobs it is to take.
+    openings: usize,
 }
 
 /// What to do about one ready job.
@@ -62,14 +64,39 @@ impl Scheduler<'_> {
         } else {
             self.take_turns() || self.start_seated()
         };
-        let nodes = self.pools.ids().filter(|_| !is_settled);
-        nodes.map(|node| self.fill(node)).min().unwrap_or(Seconds::NEVER)
+        if is_settled {
+            return Seconds::NEVER;
+        }
+        self.deal_out();
+        self.pools.ids().map(|node| self.fill(node, usize::MAX)).min().unwrap_or(Seconds::NEVER)
     }
 
-    fn fill(&mut self, node: NodeId) -> Seconds {
+    /// Where no plan can say, and the jobs are fewer than the free cores, each node takes its part of them.
+    fn deal_out(&mut self) {
+        if self.pools.len() == 1 || self.widest_work > Cores::ONE {
+            return;
+        }
+        let mut free: usize = self.pools.values().map(|pool| pool.free().0 as usize).sum();
+        let is_unplanned = |job: JobId| {
+            let task = self.task(job, NodeId(0));
+            !task.is_known() || task.expectation.sleeps()
+        };
+        if self.queue.ready().len() > free || !self.queue.ready().all(is_unplanned) {
+            return;
+        }
+        for node in self.pools.ids() {
+            let here = self.pools[node].free().0 as usize;
+            let part = (self.queue.ready().len() * here).div_ceil(free.max(1));
+            free -= here;
+            self.fill(node, part);
+        }
+    }
+
+    /// Starts up to `most` jobs.
+    fn fill(&mut self, node: NodeId, mut most: usize) -> Seconds {
         let is_full = self.pools[node].free() == Cores::ZERO && !self.is_idle(node);
         let mut next = self.queue.ready().next();
-        if next.is_none() || is_full && !self.predictions.has_sleepers() {
+        if next.is_none() || most == 0 || is_full && !self.predictions.has_sleepers() {
             return Seconds::NEVER;
         }
         let mut vacancy = self.vacancy(node);
@@ -77,7 +104,9 @@ impl Scheduler<'_> {
         let mut passed_over = 0;
         // A better suited job that turned out not to fit gives way to the order of urgency.
         let mut choosy = true;
-        while let Some(due) = next.filter(|_| passed_over < LOOKAHEAD && self.has_slot_on(node)) {
+        while let Some(due) =
+            next.filter(|_| passed_over < LOOKAHEAD && most > 0 && self.has_slot_on(node))
+        {
             let job = if choosy && waiting.is_none() {
                 self.best_suited(due, node, vacancy.free())
             } else {
@@ -87,6 +116,7 @@ impl Scheduler<'_> {
             if job == due {
                 next = self.queue.ready_after(job);
             }
+            vacancy.openings = most;
             let task = self.task(job, node);
             let memory = self.memory_allowance(job, node);
             let (width, held, width_reason) =
@@ -126,7 +156,7 @@ impl Scheduler<'_> {
             }
             vacancy.take(held, memory, task.expectation.habits.load);
             drop(task);
-            choosy = true;
+            (choosy, most) = (true, most - 1);
             let allocation = Allocation::new(width, [(node, held)]);
             let region = self.possible_cpus(job, node, width);
             self.start(job, allocation, region.as_ref(), Reason::new(order, width_reason));
@@ -156,6 +186,7 @@ impl Scheduler<'_> {
             memory: pool.memory(),
             shared_load: 0.0,
             sleepers: 0,
+            openings: usize::MAX,
         };
         for &job in &pool.jobs {
             let running = &self.running[&job];
@@ -243,7 +274,7 @@ impl Scheduler<'_> {
             }
             (width, reason) = (at_once, WidthReason::AllThatIsFree);
         } else if let Some(wider) =
-            self.spread(task, vacancy.node, free).filter(|&wider| wider > width)
+            self.spread(task, vacancy.node, (free, vacancy.openings)).filter(|&wider| wider > width)
         {
             (width, reason) = (wider, WidthReason::Spare);
         }
@@ -255,8 +286,13 @@ impl Scheduler<'_> {
     }
 
     /// Where no plan can say, jobs share the cores that would otherwise stay idle.
-    pub(super) fn spread(&self, task: &Task<'_>, node: NodeId, free: Cores) -> Option<Cores> {
-        let rivals = self.queue.ready().len().min(self.open_slots());
+    pub(super) fn spread(
+        &self,
+        task: &Task<'_>,
+        node: NodeId,
+        (free, openings): (Cores, usize),
+    ) -> Option<Cores> {
+        let rivals = self.queue.ready().len().min(self.open_slots()).min(openings);
         if rivals >= free.0 as usize {
             return None;
         }

@@ -38,6 +38,9 @@ impl Scheduler<'_> {
         let mut running = Box::new(Running::new(attempt, allocation.clone(), habits, self.now));
         let watch = |target| Box::new(Watch::new(target, self.settings.revises(), self.now));
         running.watch = self.jobs[job].target().map(watch);
+        running.is_unseen = self.jobs[job].span().is_some();
+        running.former_nodes =
+            self.checkpoints.of(job).map(|saver| saver.former_nodes.clone()).unwrap_or_default();
         self.running.insert(job, running);
         if self.jobs[job].is_service() {
             self.queue.release_dependents(job);
@@ -157,7 +160,7 @@ impl Scheduler<'_> {
 
     pub(super) fn on_ended(&mut self, attempt: AttemptId, outcome: &Outcome) {
         let job = attempt.job;
-        let next_width = self.end_saving(job, outcome);
+        let stopped_for = self.end_saving(job, outcome);
         self.forgo_move(job);
         let mut running = self.vacate(job);
         self.slices.steady_since = self.now;
@@ -207,7 +210,7 @@ impl Scheduler<'_> {
                 self.actions.extend(lessons.into_iter().map(Action::Learn));
             }
         } else if retry {
-            self.bring_again(job, &running.allocation, next_width);
+            self.bring_again(job, &running.allocation, stopped_for);
         } else {
             let skipped = self
                 .queue

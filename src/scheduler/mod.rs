@@ -96,7 +96,7 @@ pub struct Scheduler<'batch> {
     is_packed: bool,
     /// Jobs of a pack whose cores have failed.
     displaced: BTreeSet<JobId>,
-    /// For a replay, the cores of each node that have failed and are off the line's floor.
+    /// The nodes that have lost cores, and for a replay how many of those are off the line's floor.
     withheld: BTreeMap<NodeId, Cores>,
     suspended: bool,
     timer: Seconds,
@@ -189,6 +189,7 @@ impl<'batch> Scheduler<'batch> {
             Event::Inherited { job, savings } => self.checkpoints.inherit(job, savings),
             Event::Capacity { node, cores } => {
                 self.pools[node].set_cores(cores);
+                self.actions.push(Action::Outage { node, cores });
                 self.withheld.entry(node).or_default();
                 self.planning.outdate();
                 self.look_again(node);
@@ -261,6 +262,20 @@ impl<'batch> Scheduler<'batch> {
 
     pub fn is_finished(&self) -> bool {
         self.queue.is_finished()
+    }
+
+    /// Right after a decision: jobs wait, and only a node that came back could let them start.
+    pub fn is_stuck(&self) -> bool {
+        let has_lost_cores = !self.withheld.is_empty();
+        has_lost_cores
+            && !self.suspended
+            && !self.timer.is_finite()
+            && self.queue.ready().len() > 0
+            && !self.has_work_underway()
+    }
+
+    pub fn node_name(&self, node: NodeId) -> &str {
+        &self.cluster.nodes[node].name
     }
 
     fn is_current(&self, attempt: AttemptId) -> bool {

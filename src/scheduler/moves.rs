@@ -2,7 +2,9 @@
 
 use super::Scheduler;
 use super::sites::Site;
-use crate::model::{Cores, CpuSet, JobId, MachineId, NodeId, RegrantCause, Seconds};
+use crate::model::{
+    CheckpointCause, Cores, CpuSet, JobId, MachineId, NodeId, RegrantCause, Seconds,
+};
 
 /// A smaller ratio of times is within the error of any prediction.
 const WORTHWHILE: f64 = 1.05;
@@ -118,14 +120,18 @@ impl Scheduler<'_> {
         true
     }
 
-    /// Never back to a node that it has left.
+    /// Never back to a node that it has left. A job that can checkpoint goes by way of one.
     pub(super) fn move_to_other_node(&mut self, job: JobId) -> bool {
         let running = &self.running[&job];
-        let Some(cost) =
-            self.settings.migration_cost.filter(|_| self.line.is_none() && running.is_adjustable())
-        else {
+        let width = running.allocation.width;
+        let restart = self.checkpointing(job).map(|stated| stated.stop() + stated.recovery(width));
+        let is_movable = self.line.is_none() && running.is_adjustable();
+        let Some(cost) = restart.or(self.settings.migration_cost).filter(|_| is_movable) else {
             return false;
         };
+        // What no prediction explains may be other people's work, or a node that is unwell.
+        let strain = running.watch.as_ref().and_then(|watch| watch.latest_strain());
+        let unexplained = strain.filter(|_| restart.is_some()).unwrap_or(1.0);
         let (from, held) =
             (running.allocation.node, running.allocation.held.max(running.allocation.width));
         let suffered = self.predictions.paired(
@@ -148,7 +154,8 @@ impl Scheduler<'_> {
             let crowd = self.pools[site.node].crowd.with(self.jobs[job].app, held);
             let slowdown =
                 self.predictions.paired(&self.jobs[job], site.machine, &crowd).unwrap_or(1.0);
-            self.gain_on(job, site.machine).unwrap_or(1.0) * suffered.unwrap_or(1.0) / slowdown
+            let suffered = suffered.unwrap_or(1.0).max(unexplained);
+            self.gain_on(job, site.machine).unwrap_or(1.0) * suffered / slowdown
         };
         let sites = self.sites.for_jobs(0).iter().filter(is_open).map(|site| (gain(site), site));
         let emptiness = |site: &Site| std::cmp::Reverse(self.pools[site.node].jobs.len());
@@ -159,6 +166,9 @@ impl Scheduler<'_> {
             return false;
         };
         let site = site.clone();
+        if restart.is_some() {
+            return self.ask(job, CheckpointCause::Relocate(site.node));
+        }
 
         self.convert_progress(job, site.machine);
         self.leave_crowd(job);

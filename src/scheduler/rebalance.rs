@@ -32,6 +32,7 @@ pub struct Moves {
 #[derive(Clone, Copy)]
 struct Return {
     node: NodeId,
+    /// What it held there.
     from: Cores,
     to: Cores,
 }
@@ -64,17 +65,29 @@ impl Scheduler<'_> {
         self.moves.leaving.remove(&(self.running[&job].allocation.node, job));
     }
 
-    /// Has a job that is unfinished start again. `to` is the width that it was stopped for.
-    pub(super) fn bring_again(&mut self, job: JobId, last: &Allocation, to: Option<Cores>) {
-        let saver = self.checkpoints.of(job);
+    /// Has a job that is unfinished start again.
+    pub(super) fn bring_again(
+        &mut self,
+        job: JobId,
+        last: &Allocation,
+        stopped_for: Option<CheckpointCause>,
+    ) {
+        let (saver, from) = (self.checkpoints.of(job), last.width);
+        let (node, to) = match stopped_for {
+            Some(CheckpointCause::Relocate(node)) => {
+                self.moves.returning.insert(job, Return { node, from: Cores::ZERO, to: from });
+                return self.look_again(last.node);
+            }
+            Some(CheckpointCause::Resize(to)) => (last.node, to),
+            _ => (last.node, from),
+        };
         if !self.keeps_places() || saver.is_none() && !self.is_packed || !last.further.is_empty() {
             return self.queue.make_ready(job);
         }
         if saver.and_then(|saver| saver.halt).is_some_and(|(halt, _)| halt.is_crash) {
             self.moves.victims.push(job);
         }
-        let back = Return { node: last.node, from: last.width, to: to.unwrap_or(last.width) };
-        self.moves.returning.insert(job, back);
+        self.moves.returning.insert(job, Return { node, from, to });
     }
 
     pub(super) fn give_up_returns(&mut self) {
@@ -102,7 +115,11 @@ impl Scheduler<'_> {
             if to > free && self.moves.is_moving(node) {
                 self.moves.returning.insert(job, back);
             } else if let Some(width) = self.jobs[job].widths.widest_within(to.min(free)) {
-                let why = if width == from { WidthReason::Kept } else { WidthReason::Rebalanced };
+                let why = if width == from || from == Cores::ZERO {
+                    WidthReason::Kept
+                } else {
+                    WidthReason::Rebalanced
+                };
                 let (allocation, region) =
                     (Allocation::new(width, [(node, width)]), self.possible_cpus(job, node, width));
                 self.start(job, allocation, region.as_ref(), Reason::new(OrderReason::Retry, why));

@@ -16,7 +16,12 @@ const LEAST_DUTY_BESIDE_A_SERVICE: f64 = 0.1;
 impl Scheduler<'_> {
     pub(super) fn watch(&mut self, job: JobId, sample: &Sample) {
         let running = &self.running[&job];
-        if running.watch.is_none() || running.evicted || running.verdict.is_some() || self.suspended
+        let is_leaving = self.checkpoints.of(job).is_some_and(|saver| saver.leaving.is_some());
+        if running.watch.is_none()
+            || running.evicted
+            || running.verdict.is_some()
+            || self.suspended
+            || is_leaving
         {
             return;
         }

@@ -48,6 +48,8 @@ pub struct Running {
     pub news: Option<RegrantCause>,
     pub held_back: Option<RegrantCause>,
     pub former_nodes: Vec<NodeId>,
+    /// Slurm starts its processes, so that samples show only their launcher.
+    pub is_unseen: bool,
     /// Under gang scheduling, its pass less what its own running has added.
     pub first_pass: Seconds,
     /// Its progress in all.
@@ -96,6 +98,7 @@ impl Running {
             news: None,
             held_back: None,
             former_nodes: Vec::new(),
+            is_unseen: false,
             first_pass: Seconds::ZERO,
             units: 0.0,
             duty_since: (Seconds::ZERO, Seconds::ZERO),
@@ -112,7 +115,7 @@ impl Running {
         self.memory = sample.memory;
         self.peak_memory = self.peak_memory.max(sample.memory);
         self.units += sample.progress.map_or(0.0, |progress| progress.units());
-        if self.paused_since.is_none() && self.allocation.duty.is_none() {
+        if self.paused_since.is_none() && self.allocation.duty.is_none() && !self.is_unseen {
             self.appetite.observe(sample, self.allocation.held);
         }
     }
@@ -120,6 +123,7 @@ impl Running {
     /// Whether its cores may still be changed.
     pub fn is_adjustable(&self) -> bool {
         self.verdict.is_none()
+            && !self.is_unseen
             && self.allocation.further.is_empty()
             && self.allocation.portion.is_none()
     }
@@ -260,7 +264,7 @@ impl Running {
     fn lesson(&self, outcome: &Outcome, machine: MachineId) -> Option<Lesson> {
         let elapsed = outcome.elapsed.max(Seconds(1e-6));
         let load = (outcome.cpu_time / elapsed).max(self.appetite.wakefulness());
-        let telling = elapsed >= SHORTEST_TELLING_RUN;
+        let telling = elapsed >= SHORTEST_TELLING_RUN && !self.is_unseen;
         let room = self.appetite.room(load).filter(|_| telling);
         let clean = !self.disturbed && !self.appetite.was_starved();
         // No row of a table describes a fraction of a core or of the cache.

@@ -104,7 +104,7 @@ impl Scheduler<'_> {
         let (pool, task, taken) =
             (&self.pools[node], self.task(job, node), self.total_demand(node));
         let planned = self.queue.intent(job).width;
-        let spread = self.spread(&task, node, pool.cores().saturating_sub(taken));
+        let spread = self.spread(&task, node, (pool.cores().saturating_sub(taken), usize::MAX));
         let wanted = task
             .job
             .widths
@@ -132,7 +132,7 @@ impl Scheduler<'_> {
 
     /// `None` on a node that does not pin.
     fn level_masks(&mut self, node: NodeId) -> Option<Columns> {
-        let cpus = self.pools[node].compact_cpus()?;
+        let cpus = self.pools[node].compact_cpus().filter(|cpus| !cpus.is_empty())?;
         let jobs = Vec::from_iter(self.pools[node].jobs.iter().copied());
         let mask = |&job: &JobId| {
             (self.running[&job].allocation.cpus.clone().unwrap_or_default(), self.demand(job))

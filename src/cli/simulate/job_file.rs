@@ -19,7 +19,7 @@ use crate::formats::schedule::Row;
 use crate::learn::{Knowledge, Trust};
 use crate::linux::machine::Machine;
 use crate::linux::resctrl::Resctrl;
-use crate::model::{Cluster, IdVec, JobId, Names, Status, UserId, Widths};
+use crate::model::{Cluster, IdVec, Job, JobId, Names, Status, UserId, Widths};
 use crate::policy::place::{Floor, Shape};
 use crate::report::remedies::steps;
 use crate::report::simulation::{PolicyResult, Remark, SimulationReport};
@@ -47,6 +47,7 @@ pub fn simulate(arguments: &Arguments) -> Result<SimulationReport> {
         }
     };
     let cluster = arguments.policy.cluster(nodes);
+    batch.spread_over(cluster.nodes.values().as_slice())?;
     let left_out = fit(&mut batch, &cluster);
 
     let known = match &arguments.data {
@@ -112,7 +113,7 @@ pub fn simulate(arguments: &Arguments) -> Result<SimulationReport> {
         check_possible(&batch, &cluster, &scenario.truth)?;
     }
 
-    let spans_nodes = batch.jobs.values().any(|job| job.demand.nodes.is_none());
+    let spans_nodes = batch.jobs.values().any(Job::spans_nodes);
     let workload = if spans_nodes { Workload::Spanning } else { Workload::Batch };
     let policies = arguments.policies(workload, &failures, &cluster)?;
     let count = batch.jobs.len() - left_out.len();
@@ -192,7 +193,7 @@ fn fit(batch: &mut Batch, cluster: &Cluster) -> BTreeSet<JobId> {
         let job = &mut batch.jobs[id];
         let width = job.widths.narrowest();
         job.after.iter().for_each(|&earlier| dependents[earlier].push(id));
-        if width > largest && width <= cluster.cores() {
+        if !job.spans_nodes() && width > largest && width <= cluster.cores() {
             (job.widths, job.demand.nodes) = (Widths::exactly(width), None);
         }
         if !floor.fits(&Shape::new(job, width, job.memory.unwrap_or_default())) {

@@ -37,7 +37,7 @@ pub fn command_line() -> Origin {
 }
 
 pub fn has_placeholder(command: &[u8]) -> Result<bool, InputError> {
-    Template::code(command, Syntax { names: &[], arguments: true, checkpoint: false })
+    Template::code(command, Syntax { names: &[], arguments: true, settings: &[] })
         .map(|template| template.uses_arguments())
         .map_err(|placeholder| foreign_placeholder(&placeholder, &command_line()))
 }

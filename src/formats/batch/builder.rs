@@ -1,10 +1,12 @@
 //! Expands settings into jobs, whichever way they were written.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use super::checkpoint::USUAL_RETRIES;
 use super::input_size::InputSizes;
 use super::links::Links;
+use super::parallelism::Parallelism;
 use super::script::Script;
 use super::settings::Settings;
 use super::spec::{JobSpec, Recipe, Run};
@@ -12,7 +14,7 @@ use super::surroundings::Surroundings;
 use super::template::{Syntax, Template, Value, Values};
 use super::{Batch, app, synthetic, target};
 use crate::formats::{InputError, Origin};
-use crate::model::{Cores, Fingerprint, Job, Particulars, Seconds, Widths};
+use crate::model::{Cores, Fingerprint, Job, Particulars, Seconds, Span, Widths};
 
 pub const MOST_JOBS: usize = 1_000_000;
 
@@ -94,7 +96,7 @@ impl Builder {
                     (name.clone(), values.iter().map(|value| value.as_bytes().into()).collect())
                 })
                 .unzip();
-        let syntax = Syntax { names: &axes, arguments, checkpoint: settings.checkpoint.is_some() };
+        let syntax = Syntax { names: &axes, arguments, settings: &settings.placeholders() };
         let parse = || {
             let text = |text: &String| Template::text(text.as_bytes(), syntax);
             let run = match &settings.run {
@@ -107,7 +109,9 @@ impl Builder {
                         .collect::<Result<_, _>>()?,
                 )),
             };
-            let recipe = Recipe {
+            let mut recipe = Recipe {
+                is_distributed: false,
+                placeholders: syntax.settings.into(),
                 run,
                 synthetic: settings.synthetic.clone(),
                 owner: settings.owner.as_deref().map(|owner| printable(owner.as_bytes()).into()),
@@ -126,9 +130,14 @@ impl Builder {
                     .transpose()?,
                 surroundings: self.surroundings.clone(),
             };
+            let outline = recipe.script(Template::outline);
+            if Parallelism::of(&outline, None).uses_srun {
+                particulars.span.get_or_insert(Span::Exactly(NonZeroU32::MIN));
+            }
+            recipe.is_distributed = particulars.span.is_some();
             Ok(Family {
                 settings,
-                outline: recipe.script(Template::outline),
+                outline,
                 recipe: Arc::new(recipe),
                 particulars: (particulars != Particulars::default()).then(|| Arc::new(particulars)),
                 name: settings.name.as_ref().map(text).transpose()?,
@@ -161,7 +170,7 @@ impl Builder {
                 named: named.collect(),
                 arguments: arguments.clone(),
                 sequence: self.batch.jobs.len() + 1,
-                checkpoint: None,
+                settings: Box::default(),
             };
             self.add_job(family, values, origin, first)?;
         }

@@ -34,6 +34,7 @@ pub struct Call<'script> {
     pub arguments: &'script [Word],
     /// `None` without an MPI launcher.
     pub ranks: Option<Count>,
+    pub uses_srun: bool,
     /// An `OMP_NUM_THREADS` that is set before the program.
     pub openmp_threads: Option<Count>,
 }
@@ -48,7 +49,7 @@ const LAUNCHERS: &[&str] = &["mpirun", "mpiexec", "orterun", "prterun", "srun"];
 
 const LAUNCHER_OPTIONS: &str = "n np c N x H host hosts hostfile machinefile f ppn npernode \
     map-by bind-to rank-by wdir wd prefix rankfile cpu-set ntasks nodes cpus-per-task p t J w o e \
-    partition time mem mpi gres cpu-bind";
+    partition time mem mpi gres cpu-bind m distribution nodelist";
 const LAUNCHER_PAIRS: &str = "mca gmca prtemca pmixmca genv env";
 
 /// Each wrapper, its options that take a value, and how many operands precede the program.
@@ -80,8 +81,14 @@ pub fn is_among(word: &str, list: &str) -> bool {
 
 impl<'script> Call<'script> {
     pub fn of(command: &'script SimpleCommand) -> Self {
-        let mut call =
-            Self { command, program: &[], arguments: &[], ranks: None, openmp_threads: None };
+        let mut call = Self {
+            command,
+            program: &[],
+            arguments: &[],
+            ranks: None,
+            uses_srun: false,
+            openmp_threads: None,
+        };
         let mut words = &command.words[..];
         while let [first, rest @ ..] = words {
             let name = text(file_name(first));
@@ -95,6 +102,7 @@ impl<'script> Call<'script> {
                 let ranks = option_value(options, "-np --np -n --n --ntasks");
                 call.ranks = Some(ranks.map_or(Count::Unknown, Count::read));
                 if name == "srun" {
+                    call.uses_srun = true;
                     let threads = option_value(options, "-c --cpus-per-task");
                     call.openmp_threads = threads.map(Count::read);
                 }

@@ -1,5 +1,7 @@
 //! The keys of a `[[job]]` or `[defaults]` table. A new key is one more row of [`KEYS`].
 
+use std::num::NonZeroU32;
+
 use super::settings::Settings;
 use super::spec::Run;
 use super::synthetic::FIELDS;
@@ -8,7 +10,7 @@ use crate::formats::InputError;
 use crate::formats::progress::ProgressPattern;
 use crate::formats::quantity::{parse_bytes, parse_seconds, parse_seconds_or_zero, parse_widths};
 use crate::formats::toml_file::{Entry, Key, Schema, set, suggestion};
-use crate::model::{Parameters, Structure};
+use crate::model::{Parameters, Span, Structure};
 
 const KEYS: &[Key<Settings>] = &[
     ("name", r#""melt""#, |entry, job| set(&mut job.name, entry.filled())),
@@ -20,6 +22,7 @@ const KEYS: &[Key<Settings>] = &[
     ("cores", r#"4, "1..8" or [1, 2, 4]"#, |entry, job| {
         set(&mut job.cores, parse_widths(&entry.texts()?.join(",")))
     }),
+    ("nodes", r#"2 or "any""#, |entry, job| set(&mut job.particulars.span, entry.span())),
     ("work", "2.5", |entry, job| set(&mut job.work, entry.positive())),
     ("after", r#"["prepare", "build"]"#, |entry, job| {
         let names = entry.items().into_iter().map(|item| Ok((item.filled()?, item.origin())));
@@ -136,6 +139,13 @@ fn structure(table: Entry) -> Result<Structure, InputError> {
 }
 
 impl Entry<'_> {
+    fn span(self) -> Result<Span, String> {
+        if self.text()?.eq_ignore_ascii_case("any") {
+            return Ok(Span::Any);
+        }
+        Ok(NonZeroU32::new(self.count(1)?).map_or(Span::Any, Span::Exactly))
+    }
+
     fn run(self) -> Result<Run<Vec<u8>>, String> {
         let first = self.items().first().ok_or("it is empty")?.filled()?;
         Ok(if self.value.get_ref().is_array() {

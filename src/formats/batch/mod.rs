@@ -31,6 +31,7 @@ mod tests;
 mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU32;
 use std::path::Path;
 
 pub use arguments::{Separators, is_separator};
@@ -40,9 +41,10 @@ pub use request::{Request, is_job_file};
 pub use settings::Settings;
 pub use spec::{Command, JobSpec};
 pub use surroundings::Surroundings;
+pub use template::Setting;
 
 use super::InputError;
-use crate::model::{AppId, Bytes, Cores, IdVec, Job, JobId, Names, Node, Widths};
+use crate::model::{AppId, Bytes, Cores, IdVec, Job, JobId, Names, Node, Span, Widths};
 
 #[derive(Debug, Default)]
 pub struct Batch {
@@ -57,10 +59,45 @@ impl Batch {
     /// A width that was only read off the command, as from `make -j64`, is cut down to `cores`.
     pub fn trim_inferred_widths(&mut self, cores: Cores) {
         for (job, spec) in self.jobs.values_mut().zip(self.specs.values()) {
-            if job.widths.narrowest() > cores && spec.width_is_inferred {
+            if job.widths.narrowest() > cores && spec.width_is_inferred && !job.spans_nodes() {
                 job.widths = Widths::exactly(cores.max(Cores::ONE));
             }
         }
+    }
+
+    /// Fixes the widths of the jobs that span nodes, at the most that they allow and `nodes` have.
+    pub fn spread_over(&mut self, nodes: &[Node]) -> Result<(), InputError> {
+        let mut sizes = Vec::from_iter(nodes.iter().map(|node| node.cores));
+        sizes.sort_unstable_by(|left, right| right.cmp(left));
+        let total: Cores = sizes.iter().copied().sum();
+        for (job, spec) in self.jobs.values_mut().zip(self.specs.values()) {
+            let (count, most) = match job.span() {
+                None | Some(Span::Exactly(NonZeroU32::MIN)) => continue,
+                Some(Span::Any) => (None, total),
+                Some(Span::Exactly(count)) => {
+                    let smallest = sizes.get(count.get() as usize - 1).ok_or_else(|| {
+                        spec.origin.error(
+                            format!(
+                                "`{}` needs {count} nodes, but corun has {}",
+                                spec.name,
+                                sizes.len()
+                            ),
+                            "lower `nodes`, or start corun inside a larger Slurm allocation",
+                        )
+                    })?;
+                    (Some(count), Cores(smallest.0 * count.get()))
+                }
+            };
+            let least = Cores(count.map_or(1, NonZeroU32::get));
+            let width = job.widths.widest_within(most).filter(|&width| width >= least).ok_or_else(|| {
+                spec.origin.error(
+                    format!("`{}` can have from {least} to {most} cores on its nodes, and allows none of those", spec.name),
+                    "change `cores`, which counts those of all its nodes",
+                )
+            })?;
+            (job.widths, job.demand.nodes) = (Widths::exactly(width), count);
+        }
+        Ok(())
     }
 
     /// Refuses a job that states more cores or memory than any of `nodes` has.
@@ -68,15 +105,21 @@ impl Batch {
         let sizes: BTreeSet<(Cores, Bytes)> =
             nodes.iter().map(|node| (node.cores, node.memory)).collect();
         let cores = sizes.last().map(|&(cores, _)| cores).unwrap_or_default();
+        self.spread_over(nodes)?;
         self.trim_inferred_widths(cores);
-        for (job, spec) in self.jobs.values().zip(self.specs.values()) {
+        for (job, spec) in
+            self.jobs.values().zip(self.specs.values()).filter(|(job, _)| !job.spans_nodes())
+        {
             let narrowest = job.widths.narrowest();
             let Some(memory) =
                 sizes.range((narrowest, Bytes::ZERO)..).map(|&(_, memory)| memory).max()
             else {
                 return Err(spec.origin.error(
                     format!("`{}` needs {narrowest} cores, but corun may use {cores}", spec.name),
-                    format!("lower `cores`, or give a range such as 1..{narrowest}"),
+                    match nodes.len() {
+                        1 => format!("lower `cores`, or give a range such as 1..{narrowest}"),
+                        _ => "that is on one node: lower `cores`, or add nodes = \"any\" if it runs through srun or mpirun".to_owned(),
+                    },
                 ));
             };
             if let Some(needed) = job.memory.filter(|&needed| needed > memory) {
@@ -118,9 +161,9 @@ impl Batch {
         }
     }
 
-    /// Refuses a job without a command, which can only be planned. Checkpoints go below `home`.
+    /// Refuses a job without a command, which can only be planned. Its files go below `home`.
     pub fn check_runnable(&self, home: &Path) -> Result<(), InputError> {
-        self.specs.values().try_for_each(|spec| spec.check_checkpoints_below(home))?;
+        self.specs.values().try_for_each(|spec| spec.check_settings(home))?;
         match self.specs.values().find(|spec| !spec.recipe.is_runnable()) {
             Some(spec) => Err(spec.origin.error(
                 format!("`{}` has no `run`", spec.name),

@@ -33,6 +33,7 @@ pub struct Parallelism {
     pub ranks: Option<Count>,
     /// The user sets `OMP_NUM_THREADS` in the command.
     pub sets_openmp: bool,
+    pub uses_srun: bool,
     gromacs: Option<Gromacs>,
 }
 
@@ -54,6 +55,7 @@ impl Parallelism {
     fn scan(&mut self, script: &Script, mut exported: Option<Count>, depth: usize) {
         for call in script.commands.iter().map(Call::of) {
             self.sets_openmp |= call.openmp_threads.is_some();
+            self.uses_srun |= call.uses_srun;
             let openmp_threads = call.openmp_threads.or(exported);
             if call.program.is_empty() {
                 exported = openmp_threads;

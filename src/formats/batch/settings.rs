@@ -7,6 +7,7 @@ use super::checkpoint::Etiquette;
 use super::script::is_variable_name;
 use super::spec::Run;
 use super::synthetic;
+use super::template::Setting;
 use crate::formats::progress::ProgressPattern;
 use crate::formats::{InputError, Origin};
 use crate::model::{Bytes, Particulars, Seconds, Structure, Widths};
@@ -53,6 +54,17 @@ impl Settings {
                 "leave out `cores`, which can only narrow the choice of a synthetic job",
             )
         })
+    }
+
+    /// Only a job that states what they belong to has these, so that other jobs' braces stay text.
+    pub(super) fn placeholders(&self) -> Vec<Setting> {
+        let hosts =
+            self.particulars.span.map(|_| [Setting::Hosts, Setting::Nodelist, Setting::Hostfile]);
+        self.checkpoint
+            .iter()
+            .map(|_| Setting::Checkpoint)
+            .chain(hosts.into_iter().flatten())
+            .collect()
     }
 
     pub fn set_variable(&mut self, name: &str, value: &str) -> Result<(), String> {

@@ -15,13 +15,11 @@ use super::parallelism::Parallelism;
 use super::quoting::Quoting;
 use super::script::Script;
 use super::surroundings::Surroundings;
-use super::template::{CORES_MARK, Template, Values};
+use super::template::{CORES_MARK, Setting, Template, Values};
 use super::{synthetic, variables};
 use crate::formats::progress::ProgressPattern;
 use crate::formats::{InputError, Origin};
 use crate::model::{Cores, Fingerprint, Structure};
-
-const CHECKPOINT: &str = "CORUN_CHECKPOINT";
 
 /// A process to start.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,6 +67,8 @@ pub(super) struct Recipe {
     pub progress: Option<ProgressPattern>,
     pub gauge: Option<ProgressPattern>,
     pub checkpoint: Option<Box<Etiquette<Template, Template>>>,
+    pub placeholders: Box<[Setting]>,
+    pub is_distributed: bool,
     pub surroundings: Arc<Surroundings>,
 }
 
@@ -121,26 +121,36 @@ impl JobSpec {
         self.recipe.owner.as_deref()
     }
 
-    /// The same job, with this folder for its `{checkpoint}`.
-    pub fn saving_to(&self, folder: &Path) -> Self {
-        let checkpoint = Some(folder.as_os_str().as_bytes().into());
-        Self { values: Values { checkpoint, ..self.values.clone() }, ..self.clone() }
+    /// The same job, with what one attempt has for its placeholders.
+    pub fn with(&self, settings: Vec<(Setting, OsString)>) -> Self {
+        let settings =
+            settings.into_iter().map(|(setting, value)| (setting, value.as_bytes().into()));
+        Self {
+            values: Values { settings: settings.collect(), ..self.values.clone() },
+            ..self.clone()
+        }
+    }
+
+    /// It starts processes through Slurm.
+    pub fn is_distributed(&self) -> bool {
+        self.recipe.is_distributed
     }
 
     pub fn takes_checkpoints(&self) -> bool {
         self.recipe.checkpoint.is_some()
     }
 
-    /// Refuses a `{checkpoint}` in a place where such a path cannot be quoted.
-    pub(super) fn check_checkpoints_below(&self, home: &Path) -> Result<(), InputError> {
-        let Some(spec) = self.takes_checkpoints().then(|| self.saving_to(home)) else {
-            return Ok(());
-        };
-        let mut templates = self.recipe.templates().chain(self.recipe.checkpoint_commands());
-        let checked = templates.try_for_each(|template| template.check(&spec.values));
-        checked.map_err(|(problem, _)| {
-            self.origin.error(problem, format!("use \"${CHECKPOINT}\" there"))
-        })
+    /// Refuses a placeholder in a place where its value, which may be a path below `home`, cannot be quoted.
+    pub(super) fn check_settings(&self, home: &Path) -> Result<(), InputError> {
+        for &setting in &self.recipe.placeholders {
+            let is_path = matches!(setting, Setting::Checkpoint | Setting::Hostfile);
+            let spec = self.with(Vec::from_iter(is_path.then(|| (setting, home.into()))));
+            let mut templates = self.recipe.templates().chain(self.recipe.checkpoint_commands());
+            let checked = templates.try_for_each(|template| template.check(&spec.values));
+            let remedy = || format!("use \"${}\" there", setting.variable());
+            checked.map_err(|(problem, _)| self.origin.error(problem, remedy()))?;
+        }
+        Ok(())
     }
 
     fn checkpoint_order(&self, cores: &[u8], home: &Path) -> Option<Box<CheckpointOrder>> {
@@ -149,7 +159,7 @@ impl JobSpec {
             |path| Ok(home.join(fill(path)).into()),
             |code| Ok([self.recipe.surroundings.shell_words(), vec![fill(code)]].concat()),
         );
-        let folder = OsString::from_vec(self.values.checkpoint.as_deref()?.to_vec());
+        let folder = OsString::from_vec(self.values.setting(Setting::Checkpoint)?.to_vec());
         Some(Box::new(CheckpointOrder { folder, etiquette }))
     }
 
@@ -187,7 +197,9 @@ impl JobSpec {
         let folder = folder.map(OsString::from);
         // A shell would update PWD, and some programs trust it.
         let own = (folder.iter().map(|folder| ("PWD".into(), folder.clone())))
-            .chain(checkpoint.iter().map(|order| (CHECKPOINT.into(), order.folder.clone())))
+            .chain(self.values.settings.iter().map(|(setting, value)| {
+                (setting.variable().into(), OsString::from_vec(value.to_vec()))
+            }))
             .chain(
                 environment
                     .iter()

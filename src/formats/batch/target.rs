@@ -109,6 +109,10 @@ pub fn check(settings: &Settings, origin: &Origin) -> Result<(), InputError> {
     } else if settings.checkpoint.is_some() && (is_service || settings.run.is_none() && is_runnable)
     {
         ("a service or a synthetic job takes no checkpoints", "write checkpoint = false for it")
+    } else if settings.particulars.span.is_some()
+        && (settings.synthetic.is_some() || settings.particulars.target.is_some() || is_service)
+    {
+        ("a service, a synthetic job, or a job with a target stays on one node", "remove `nodes`")
     } else if has_load && !is_service {
         ("only a service has a `load`", "add service = true, or use `phases`")
     } else if !settings.phases.is_empty() && (is_service || settings.synthetic.is_some()) {

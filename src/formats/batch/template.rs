@@ -20,8 +20,39 @@ pub struct Values {
     pub arguments: Arc<[Value]>,
     /// `{#}`
     pub sequence: usize,
-    /// `{checkpoint}`, once the run has a folder.
-    pub checkpoint: Option<Value>,
+    /// Empty until an attempt starts.
+    pub settings: Box<[(Setting, Value)]>,
+}
+
+/// A placeholder whose value is known only when an attempt starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Setting {
+    Checkpoint,
+    Hosts,
+    Nodelist,
+    Hostfile,
+}
+
+impl Setting {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Checkpoint => "checkpoint",
+            Self::Hosts => "hosts",
+            Self::Nodelist => "nodelist",
+            Self::Hostfile => "hostfile",
+        }
+    }
+
+    /// The variable that has the same value.
+    pub fn variable(self) -> String {
+        format!("CORUN_{}", self.name().to_uppercase())
+    }
+}
+
+impl Values {
+    pub fn setting(&self, wanted: Setting) -> Option<&Value> {
+        self.settings.iter().find(|(setting, _)| *setting == wanted).map(|(_, value)| value)
+    }
 }
 
 /// Which placeholders exist, beside `{cores}`.
@@ -30,7 +61,7 @@ pub struct Syntax<'names> {
     pub names: &'names [String],
     /// Whether GNU parallel's do.
     pub arguments: bool,
-    pub checkpoint: bool,
+    pub settings: &'names [Setting],
 }
 
 #[derive(Debug)]
@@ -47,7 +78,7 @@ enum Piece {
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Slot {
     Named(usize),
-    Checkpoint,
+    Setting(Setting),
     AllArguments,
     /// From 1, or from the end if negative.
     Argument(i32),
@@ -155,8 +186,8 @@ impl Template {
                 Piece::Text(text) => output.extend(text),
                 Piece::Cores => output.extend(cores),
                 Piece::Sequence => output.extend(values.sequence.to_string().bytes()),
-                Piece::Value(Slot::Checkpoint, ..) if values.checkpoint.is_none() => {
-                    output.extend(b"{checkpoint}")
+                Piece::Value(Slot::Setting(setting), ..) if values.setting(*setting).is_none() => {
+                    output.extend(format!("{{{}}}", setting.name()).bytes())
                 }
                 Piece::Value(slot, part, quoting) => {
                     for (index, value) in slot.choose(values).iter().enumerate() {
@@ -196,13 +227,13 @@ fn placeholder(inside: &str, syntax: Syntax) -> Result<Option<Piece>, String> {
     if inside == "cores" {
         return Ok(Some(Piece::Cores));
     }
-    if inside == "checkpoint" && syntax.checkpoint {
-        return value(Slot::Checkpoint, Part::Whole);
-    }
     for (index, name) in syntax.names.iter().enumerate() {
         if let Some(part) = inside.strip_prefix(name).and_then(Part::from_suffix) {
             return value(Slot::Named(index), part);
         }
+    }
+    if let Some(&setting) = syntax.settings.iter().find(|setting| setting.name() == inside) {
+        return value(Slot::Setting(setting), Part::Whole);
     }
     if !syntax.arguments {
         return Ok(None);
@@ -242,7 +273,7 @@ impl Slot {
         let chosen = match self {
             Self::AllArguments => return &values.arguments,
             Self::Named(index) => values.named.get(index),
-            Self::Checkpoint => values.checkpoint.as_ref(),
+            Self::Setting(setting) => values.setting(setting),
             Self::Argument(0) => None,
             Self::Argument(number @ 1..) => values.arguments.get(number as usize - 1),
             Self::Argument(number) => {

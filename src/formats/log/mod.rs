@@ -16,6 +16,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
+pub use self::sacct::values::duration as slurm_duration;
 pub use notes::{Action, Note, Notes};
 
 use self::collector::Collector;

@@ -34,6 +34,18 @@ const MOST_KERNEL_THREADS: u32 = 8;
 const MOST_DISTURBED: i32 = 4;
 const MOST_REPEATS: f64 = 200.0;
 
+/// The jobs of trials that run at the same time, on other nodes. Two runs of one job would write the same files.
+#[derive(Default)]
+pub struct Engaged {
+    running: BTreeSet<JobId>,
+    /// Those whose results they use.
+    needed: BTreeSet<JobId>,
+}
+
+/// What a trial was run to answer.
+#[derive(Clone, Copy)]
+pub struct Topic(Option<Question>);
+
 pub struct Profiler<'batch> {
     jobs: &'batch IdVec<JobId, Job>,
     apps: &'batch Names<AppId>,
@@ -96,9 +108,26 @@ impl<'batch> Profiler<'batch> {
 
     /// `None` when nothing that is worth knowing fits in what is left of the budget.
     pub fn next(&mut self, slowdowns: &Slowdowns, spent: Seconds) -> Option<Trial> {
+        self.next_beside(&mut Engaged::default(), slowdowns, spent).map(|(trial, _)| trial)
+    }
+
+    /// Results that follow are of the trial that came with this topic.
+    pub fn return_to(&mut self, topic: Topic) {
+        self.current = topic.0;
+    }
+
+    /// As [`Self::next`], for a trial that runs beside the `engaged` jobs, and joins them.
+    pub fn next_beside(
+        &mut self,
+        engaged: &mut Engaged,
+        slowdowns: &Slowdowns,
+        spent: Seconds,
+    ) -> Option<(Trial, Topic)> {
         let left = self.budget() - spent;
-        let fits =
-            |question: &Question| self.cost(*question).is_some_and(|cost| cost * CAUTION <= left);
+        let fits = |question: &Question| {
+            self.cost(*question).is_some_and(|cost| cost * CAUTION <= left)
+                && self.is_free(*question, engaged)
+        };
         // The best split of runs between a control and n treatments is 1 to the root of n.
         let lacks_control = |subject: &Subject| {
             !subject.is_warm
@@ -124,10 +153,16 @@ impl<'batch> Profiler<'batch> {
 
         let (trial, members) = self.stage(question)?;
         let unmet = self.unmet(&members).next();
+        engaged.needed.extend(members.iter().flat_map(|member| &member.prerequisites));
         if let Some(job) = unmet {
             self.current = None;
-            return Some(Trial { parts: vec![self.part(job)], kernel: None, ways: None });
+            engaged.running.insert(job);
+            return Some((
+                Trial { parts: vec![self.part(job)], kernel: None, ways: None },
+                Topic(None),
+            ));
         }
+        engaged.running.extend(trial.parts.iter().map(|part| part.job));
         self.current = Some(question);
         *self.asked.entry(question).or_default() += 1;
         if let Question::Together(one, other) = question
@@ -143,7 +178,18 @@ impl<'batch> Profiler<'batch> {
             subject.cast.clear();
         }
         subject.others += usize::from(!matches!(question, Question::Alone(_)));
-        Some(trial)
+        Some((trial, Topic(self.current)))
+    }
+
+    fn is_free(&self, question: Question, Engaged { running, needed }: &Engaged) -> bool {
+        running.is_empty()
+            || self.stage(question).is_some_and(|(_, members)| {
+                let mut written =
+                    members.iter().map(|member| member.job).chain(self.unmet(&members));
+                let mut read = members.iter().flat_map(|member| &member.prerequisites);
+                !written.any(|job| running.contains(&job) || needed.contains(&job))
+                    && !read.any(|job| running.contains(job))
+            })
     }
 
     /// A job of the latest trial ran to its end. `lesson` is missing if it was disturbed.

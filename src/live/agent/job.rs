@@ -20,7 +20,7 @@ use crate::live::Notice;
 use crate::model::{Bytes, CacheUse, CpuSet, Exit, Outcome, Parting, Sample, Seconds};
 
 /// How long a job has between TERM and KILL.
-pub const GRACE: Duration = Duration::from_secs(2);
+const GRACE: Duration = Duration::from_secs(2);
 /// How long processes may outlive the command.
 const LINGER: Duration = Duration::from_secs(1);
 /// How long they may if they are still at work on its output, as the `xz` in `cmd > >(xz > out)` is.

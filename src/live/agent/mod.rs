@@ -8,6 +8,7 @@ mod checkpoint;
 mod guardian;
 mod job;
 mod launch;
+mod lease;
 mod load;
 pub mod log;
 mod meter;
@@ -15,30 +16,44 @@ mod sharing;
 mod supervisor;
 mod throttle;
 mod vault;
+mod warden;
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::time::Instant;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
-use libc::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use anyhow::{Context, Result, bail, ensure};
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
 use rustix::event::{PollFd, PollFlags};
 
 pub use self::launch::Refusal;
+#[cfg(test)]
+pub use self::lease::Leaseholder;
+use self::lease::Tenure;
 use self::supervisor::Supervisor;
+pub use self::warden::guard;
 use super::protocol::{Decoder, GREETING, Report, Request, encode};
+use super::{Tenancy, end_survivors};
+use crate::linux::clock::since_boot;
 use crate::linux::process::{adopt_orphans, kill_descendants};
 use crate::linux::resctrl::Resctrl;
 use crate::linux::signals::{Signals, wait};
 use crate::linux::spawn::Launcher;
 
+/// What jobs have between TERM and KILL when the agent leaves.
+const LAST_GRACE: Duration = Duration::from_secs(1);
+
 /// Serves a master on standard input and output, until either side leaves.
-pub fn serve() -> Result<()> {
+pub fn serve(warden: Option<&Path>) -> Result<()> {
     adopt_orphans()?;
     let mut line = Line::open()?;
-    let _cleanup = Cleanup;
-    if let Err(error) = converse(&mut line) {
+    let ending = {
+        let _cleanup = Cleanup;
+        converse(&mut line, warden)
+    };
+    if let Err(error) = ending {
         // If this fails too, the master is gone, and there is nobody to tell.
         line.send(&[Report::Goodbye(format!("{error:#}"))]).ok();
     }
@@ -54,54 +69,87 @@ impl Drop for Cleanup {
     }
 }
 
-fn converse(line: &mut Line) -> Result<()> {
-    let mut signals = Signals::catch(&[SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGXFSZ])?;
-    let mut supervisor = loop {
-        match line.receive()?.as_deref() {
-            Some([]) => {}
-            Some([Request::Configure(settings)]) => {
-                let resctrl = settings.split_cache.then(Resctrl::locate);
-                break Supervisor::new(*settings, Launcher::new(signals.caught())?, resctrl)?;
-            }
-            Some(_) => bail!("the master did not begin by configuring the agent"),
+fn converse(line: &mut Line, warden: Option<&Path>) -> Result<()> {
+    let mut signals =
+        Signals::catch(&[SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGXFSZ, SIGUSR1, SIGUSR2])?;
+    let warden = warden.map(|pipe| File::options().write(true).open(pipe)).transpose();
+    let warden = warden.context("cannot reach the warden")?;
+    let (settings, tenancy) = loop {
+        match line.receive()?.map(|mut requests| requests.pop()) {
+            Some(None) => {}
+            Some(Some(Request::Configure(settings, tenancy))) => break (settings, tenancy),
+            Some(Some(_)) => bail!("the master did not begin by configuring the agent"),
             None => return Ok(()),
         }
     };
-    let ending = supervise(line, &mut signals, &mut supervisor);
-    supervisor.wind_down();
+    tenancy.as_deref().map_or(Ok(()), move_in)?;
+    let resctrl = settings.split_cache.then(Resctrl::locate);
+    let mut supervisor = Supervisor::new(settings, Launcher::new(signals.caught())?, resctrl)?;
+    let mut tenure = tenancy.map(|tenancy| Tenure::new(tenancy.lease, warden));
+    let ending = supervise(line, &mut signals, &mut supervisor, &mut tenure);
+    supervisor.wind_down(tenure.map_or(LAST_GRACE, |tenure| tenure.lease.grace().to_duration()));
     ending
 }
 
-fn supervise(line: &mut Line, signals: &mut Signals, supervisor: &mut Supervisor) -> Result<()> {
+fn move_in(Tenancy { folder, token, crashed, .. }: &Tenancy) -> Result<()> {
+    std::env::set_current_dir(folder).with_context(|| {
+        format!("it cannot enter {}, which must be on a shared file system", folder.display())
+    })?;
+    let home = Path::new(token).parent().unwrap_or(Path::new("/")).display();
+    ensure!(
+        Path::new(token).exists(),
+        "it does not see {home}: set CORUN_HOME to a folder on a shared file system"
+    );
+    crashed.iter().for_each(|run| end_survivors(run));
+    Ok(())
+}
+
+fn supervise(
+    line: &mut Line,
+    signals: &mut Signals,
+    supervisor: &mut Supervisor,
+    tenure: &mut Option<Tenure>,
+) -> Result<()> {
     loop {
-        line.send(&supervisor.take_reports())?;
+        let mut reports = supervisor.take_reports();
+        reports.extend(tenure.as_mut().and_then(|tenure| tenure.holder.heartbeat(since_boot())));
+        line.send(&reports)?;
         let mut sources =
             [PollFd::new(&line.input, PollFlags::IN), PollFd::new(signals, PollFlags::IN)];
-        wait(
-            &mut sources,
-            supervisor.next_duty().map(|duty| duty.saturating_duration_since(Instant::now())),
-        )?;
+        let own = supervisor.next_duty().map(|duty| duty.saturating_duration_since(Instant::now()));
+        let lease =
+            tenure.as_ref().map(|tenure| (tenure.holder.next_duty() - since_boot()).to_duration());
+        wait(&mut sources, own.into_iter().chain(lease).min())?;
         let [requested, signalled] = sources.map(|source| !source.revents().is_empty());
 
         if signalled {
-            let pending = signals.pending();
             // A batch system signals the agent and its jobs together, and those jobs have not failed.
-            if let Some(signal) =
-                pending.iter().find(|&&signal| signal != SIGCHLD && signal != SIGXFSZ)
-            {
-                bail!(
-                    "it received {}",
-                    signal_hook::low_level::signal_name(*signal).unwrap_or("a signal")
-                );
+            for signal in signals.pending() {
+                match signal {
+                    SIGCHLD | SIGXFSZ | SIGUSR2 => {}
+                    SIGUSR1 => line.send(&[Report::Warned])?,
+                    _ => bail!(
+                        "it received {}",
+                        signal_hook::low_level::signal_name(signal).unwrap_or("a signal")
+                    ),
+                }
             }
             supervisor.collect_ended();
             // The master can think while the next job is being started.
             line.send(&supervisor.take_reports())?;
         }
-        if requested {
-            let Some(requests) = line.receive()? else { return Ok(()) };
-            requests.into_iter().for_each(|request| supervisor.obey(request));
+        let Some(mut requests) = (if requested { line.receive()? } else { Some(Vec::new()) })
+        else {
+            return Ok(());
+        };
+        if let Some(tenure) = tenure {
+            requests = tenure.screen(requests);
+            ensure!(
+                !tenure.holder.has_lapsed(since_boot()),
+                "it heard nothing from the master, and its lease ran out"
+            );
         }
+        requests.into_iter().for_each(|request| supervisor.obey(request));
         supervisor.do_duties();
         supervisor.brief_guardian();
     }
@@ -119,7 +167,7 @@ impl Line {
         let input = io::stdin().as_fd().try_clone_to_owned()?.into();
         let mut output: File = io::stdout().as_fd().try_clone_to_owned()?.into();
         output.write_all(GREETING.as_bytes())?;
-        Ok(Self { input, output, decoder: Decoder::after("") })
+        Ok(Self { input, output, decoder: Decoder::new() })
     }
 
     fn receive(&mut self) -> Result<Option<Vec<Request>>> {

@@ -1,6 +1,6 @@
 //! Carries out the master's requests, and keeps track of which process belongs to which job.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -9,19 +9,20 @@ use anyhow::{Context, Result};
 
 use super::cache::Confinement;
 use super::checkpoint::Checkpointer;
-use super::job::{GRACE, LiveJob};
+use super::job::LiveJob;
 use super::launch::{Refusal, launch};
 use super::load::LoadWatch;
 use super::log::Log;
 use super::meter::{Gauge, Meter};
 use super::sharing::TimeSharing;
 use crate::formats::batch::Command;
+use crate::linux::clock::thread_cpu_time;
 use crate::linux::machine::Machine;
-use crate::linux::process::{Pid, reap};
+use crate::linux::process::{Pid, kill_marked, reap};
 use crate::linux::resctrl::{Groups, Resctrl};
 use crate::linux::spawn::Launcher;
 use crate::live::protocol::{AgentSettings, Report, Request, StartOrder};
-use crate::live::{JOB_VARIABLE, Output};
+use crate::live::{ATTEMPT_VARIABLE, JOB_VARIABLE, Output};
 use crate::model::{AttemptId, Bytes, Cache, CacheClass, Conditions, Exit, Node, Outcome, Seconds};
 
 /// Most surprises come soon after a start, so samples are frequent then.
@@ -42,6 +43,8 @@ pub struct Supervisor {
     jobs: BTreeMap<AttemptId, LiveJob>,
     /// Whose each child of the agent is. An orphan that hid its origin is nobody's until the end.
     owners: BTreeMap<Pid, Option<AttemptId>>,
+    /// The marks of attempts that may have processes here which are not the agent's children.
+    lodgers: BTreeSet<String>,
     next_sample: Instant,
     reports: Vec<Report>,
 }
@@ -67,7 +70,7 @@ impl Supervisor {
         let node = Node { cache, ..machine.node() };
         let load =
             (settings.watch_load && node.topology.is_some()).then(|| LoadWatch::new(&machine));
-        let (jobs, owners, reports) = Default::default();
+        let (jobs, owners, lodgers, reports) = Default::default();
         let mut supervisor = Self {
             sharing: TimeSharing::new(settings, &machine)?,
             machine,
@@ -77,12 +80,14 @@ impl Supervisor {
             confinement: Confinement::new(groups),
             jobs,
             owners,
+            lodgers,
             next_sample: Instant::now() + EAGER_INTERVAL,
             reports,
         };
         let conditions = supervisor.conditions();
         let node = Box::new(supervisor.node.clone());
-        supervisor.reports.push(Report::Ready { node, conditions, unsplit_reason });
+        let cpus = supervisor.machine.topology.cpus.clone();
+        supervisor.reports.push(Report::Ready { node, conditions, unsplit_reason, cpus });
         Ok(supervisor)
     }
 
@@ -92,7 +97,12 @@ impl Supervisor {
 
     pub fn obey(&mut self, request: Request) {
         match request {
-            Request::Configure(_) => {}
+            Request::Configure(..) | Request::Renew(_) | Request::Hold(_) => {}
+            Request::Lodge(mark) => drop(self.lodgers.insert(mark)),
+            Request::Evict(mark) => {
+                self.lodgers.remove(&mark);
+                kill_marked(ATTEMPT_VARIABLE, |found| found == mark);
+            }
             Request::Start(order) => self.start(*order),
             Request::SetCpus { attempt, cpus } => self.with_job(attempt, |job| job.set_cpus(cpus)),
             Request::Pause(attempt) => self.with_job(attempt, LiveJob::pause),
@@ -135,8 +145,9 @@ impl Supervisor {
     }
 
     fn start(&mut self, order: StartOrder) {
-        let StartOrder { attempt, mark, mut command, cpus, class, log } = order;
-        let (log, streams) = match Log::create(log.into()) {
+        let StartOrder { attempt, mark, mut command, cpus, class, log, hostfile } = order;
+        let written = hostfile.map_or(Ok(()), |(path, text)| std::fs::write(path, text));
+        let (log, streams) = match written.and_then(|()| Log::create(log.into())) {
             Ok(files) => files,
             Err(error) => {
                 let (outcome, output) = (Outcome::unmeasured(Exit::Lost), Output::default());
@@ -293,7 +304,7 @@ impl Supervisor {
     }
 
     fn sample(&mut self) {
-        let began = cpu_clock();
+        let began = thread_cpu_time();
         self.confinement.sample();
         let samples = self
             .jobs
@@ -309,7 +320,7 @@ impl Supervisor {
         let eager =
             self.jobs.values().any(|job| job.started.elapsed() < EAGER_FOR || job.prints_signals());
         let shortest = if eager { EAGER_INTERVAL } else { CALM_INTERVAL };
-        let affordable = ((cpu_clock() - began) * (1.0 / SAMPLING_SHARE)).to_duration();
+        let affordable = ((thread_cpu_time() - began) * (1.0 / SAMPLING_SHARE)).to_duration();
         self.next_sample = Instant::now() + affordable.clamp(shortest, LONGEST_INTERVAL);
     }
 
@@ -325,20 +336,18 @@ impl Supervisor {
     }
 
     /// Gives the jobs a moment to end by themselves, before whatever is left is killed.
-    pub fn wind_down(&mut self) {
+    pub fn wind_down(&mut self, grace: Duration) {
         let began = Instant::now();
         self.claim_orphans();
         self.jobs.values_mut().for_each(LiveJob::kill);
         // None is stopped now, and their ids will soon be free for others.
         self.brief_guardian();
-        while !self.jobs.is_empty() && began.elapsed() < GRACE / 2 {
+        while !self.jobs.is_empty() && began.elapsed() < grace {
             thread::sleep(Duration::from_millis(5));
             self.collect_ended();
         }
+        if !self.lodgers.is_empty() {
+            kill_marked(ATTEMPT_VARIABLE, |mark| self.lodgers.contains(mark));
+        }
     }
-}
-
-fn cpu_clock() -> Seconds {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
-    Seconds(time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9)
 }

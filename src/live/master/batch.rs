@@ -3,16 +3,17 @@
 use std::io;
 use std::time::Duration;
 
-use libc::{SIGTSTP, SIGXFSZ};
+use libc::{SIGTSTP, SIGUSR1, SIGXFSZ};
 
-use super::{Cut, Link, Purpose, Recorder, drive};
+use super::{Cut, Drive, Master, Purpose, Recorder};
 use crate::formats::batch::JobSpec;
 use crate::learn::Knowledge;
 use crate::linux::process::{Pid, Signal};
 use crate::linux::signals::Signals;
+use crate::live::order::Papers;
 use crate::live::protocol::StartOrder;
-use crate::live::{Notice, Output};
-use crate::model::{Action, Allocation, AttemptId, CacheShare, Event, IdVec, JobId, Seconds};
+use crate::live::{Notice, Output, Venue};
+use crate::model::{Action, Allocation, AttemptId, Event, IdVec, JobId, Seconds};
 use crate::report::View;
 use crate::scheduler::Scheduler;
 use crate::store::runs::{Journal, Ledger};
@@ -20,6 +21,7 @@ use crate::store::runs::{Journal, Ledger};
 pub struct BatchRun<'batch> {
     pub knowledge: Knowledge<'batch>,
     pub specs: &'batch IdVec<JobId, JobSpec>,
+    pub venue: Venue<'batch>,
     pub journal: Journal,
     pub ledger: Ledger,
     pub recorder: Recorder,
@@ -35,17 +37,13 @@ pub struct Ending {
 
 impl Purpose for BatchRun<'_> {
     fn order(&self, attempt: AttemptId, allocation: &Allocation) -> StartOrder {
-        let spec = &self.specs[attempt.job];
-        let saving =
-            self.ledger.roster.checkpoints(attempt.job).map(|folder| spec.saving_to(&folder));
-        StartOrder {
-            attempt,
-            mark: format!("{}/{}", self.ledger.roster.id(), attempt.job.0 + 1),
-            command: saving.as_ref().unwrap_or(spec).command(allocation.width),
-            cpus: allocation.cpus.clone(),
-            class: allocation.cache.and_then(CacheShare::class),
-            log: self.ledger.roster.log(attempt).into(),
-        }
+        let roster = &self.ledger.roster;
+        let papers = Papers {
+            mark: format!("{}/{}", roster.id(), attempt.job.0 + 1),
+            log: roster.log(attempt),
+            checkpoints: roster.checkpoints(attempt.job),
+        };
+        self.venue.order(&self.specs[attempt.job], attempt, allocation, papers)
     }
 
     fn witness(&mut self, now: Seconds, action: Action, output: Output) -> Vec<Event> {
@@ -87,15 +85,12 @@ impl Purpose for BatchRun<'_> {
 }
 
 impl BatchRun<'_> {
-    pub fn run(
-        mut self,
-        scheduler: Scheduler<'_>,
-        mut link: Link,
-        mut signals: Signals,
-    ) -> io::Result<Ending> {
-        let cut = drive(scheduler, &mut link, &mut signals, &mut self)?;
-        link.hang_up();
-        Ok(self.finish(signals, cut))
+    pub fn run(mut self, scheduler: Scheduler<'_>, mut master: Master) -> io::Result<Ending> {
+        let mut drives = [Drive::new(scheduler, &mut self, None)];
+        master.drive(&mut drives)?;
+        let [Drive { cut, .. }] = drives;
+        master.fleet.hang_up();
+        Ok(self.finish(master.signals, cut))
     }
 
     fn finish(self, mut signals: Signals, mut cut: Option<Cut>) -> Ending {
@@ -116,13 +111,13 @@ impl BatchRun<'_> {
         let shown = loop {
             match draining.recv_timeout(Duration::from_millis(200)) {
                 Ok(shown) => break shown,
-                Err(_) if matches!(cut, Some(Cut::Interrupted)) => break Ok(()),
+                Err(_) if matches!(cut, Some(Cut::Interrupted | Cut::TimeLimit)) => break Ok(()),
                 Err(_) => {}
             }
             for signal in signals.pending() {
                 match signal {
                     SIGTSTP => Pid::this().signal(Signal::STOP),
-                    SIGXFSZ => {}
+                    SIGXFSZ | SIGUSR1 => {}
                     _ => cut = Some(Cut::Interrupted),
                 }
             }

@@ -1,88 +1,68 @@
 //! The master's end of the line to one agent.
 
+use std::fs::File;
 use std::io::{self, Write};
-use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
+use std::process::{Child, Command, Stdio};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use rustix::event::{PollFd, PollFlags};
 
-use crate::linux::freezer::Freezer;
-use crate::linux::process::{Pid, adopt_orphans, kill_descendants};
-use crate::linux::resctrl::Resctrl;
-use crate::linux::signals::wait;
+use crate::linux::process::{Pid, Signal};
 use crate::linux::spawn::detach;
-use crate::live::protocol::{AgentSettings, Decoder, GREETING, Report, Request, encode};
-use crate::model::{Conditions, Node, Timeshare};
+use crate::live::protocol::{Decoder, GREETING, Report, Request, encode};
+use crate::report::words;
 
-/// How long an agent may take to end its jobs and exit.
-const FAREWELL: Duration = Duration::from_secs(5);
+/// How much of a launcher's complaints is quoted.
+const QUOTED: u64 = 400;
 
 pub struct Link {
-    agent: Child,
+    /// The agent, or what launches it.
+    process: Option<Child>,
+    /// The launcher's standard error.
+    complaints: Option<File>,
     /// Never blocks, so that a master and an agent that both have much to say cannot deadlock.
-    requests: Option<ChildStdin>,
-    reports: ChildStdout,
+    requests: Option<File>,
+    reports: File,
     unsent: Vec<u8>,
     decoder: Decoder<Report>,
-    /// Children that the master had before the agent, such as the shell's `>(tee log)`.
-    bystanders: Vec<Pid>,
-    /// Where an agent that is killed may leave groups behind.
-    resctrl: Option<Resctrl>,
-    may_have_frozen: bool,
-    unsplit_reason: Option<String>,
-    /// The agent has stopped confining jobs, which every later scheduler must hear too.
-    pub(super) cache_lost: bool,
 }
 
 impl Link {
-    /// Starts an agent on this machine, and waits for it to describe its node.
-    pub fn local(settings: AgentSettings) -> Result<(Self, Node, Conditions)> {
-        // If the agent is killed, its jobs become the master's to clean up.
-        adopt_orphans()?;
-        let bystanders = Pid::this().children();
-        let mut command = Command::new(std::env::current_exe()?);
-        detach(command.arg("agent").stdin(Stdio::piped()).stdout(Stdio::piped()));
-        let mut agent = command.spawn().context("cannot start the agent")?;
-        let (requests, reports) =
-            agent.stdin.take().zip(agent.stdout.take()).expect("both were piped");
+    pub fn over(requests: OwnedFd, reports: OwnedFd) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&requests, true)?;
-
-        let decoder = Decoder::after(GREETING);
-        let mut link = Self {
-            agent,
-            requests: Some(requests),
-            reports,
-            unsent: Vec::new(),
-            decoder,
-            bystanders,
-            resctrl: None,
-            may_have_frozen: settings.use_freezer && settings.timeshare == Some(Timeshare::Gang),
-            unsplit_reason: None,
-            cache_lost: false,
-        };
-        link.queue(&Request::Configure(settings));
-        link.flush();
-        loop {
-            match link.receive().context("cannot start the agent")?.pop() {
-                Some(Report::Ready { node, conditions, unsplit_reason }) => {
-                    link.resctrl = node.cache.ways().map(|_| Resctrl::locate());
-                    link.unsplit_reason = unsplit_reason;
-                    return Ok((link, *node, conditions));
-                }
-                Some(Report::Goodbye(cause)) => bail!("{cause}"),
-                _ => {}
-            }
-        }
+        Ok(Self {
+            process: None,
+            complaints: None,
+            requests: Some(requests.into()),
+            reports: reports.into(),
+            unsent: GREETING.into(),
+            decoder: Decoder::new(),
+        })
     }
 
-    /// Why the node's cache is shared although `split_cache` was set, in words with a remedy.
-    pub fn unsplit_reason(&self) -> Option<&str> {
-        self.unsplit_reason.as_deref()
+    /// What a launcher prints is kept back, to be quoted if it fails.
+    pub fn spawn(mut command: Command, is_launcher: bool) -> io::Result<Self> {
+        let complaints = is_launcher.then(tempfile::tempfile).transpose()?;
+        if let Some(complaints) = &complaints {
+            command.stderr(complaints.try_clone()?);
+        }
+        detach(command.stdin(Stdio::piped()).stdout(Stdio::piped()));
+        let mut process = command.spawn()?;
+        let (requests, reports) =
+            process.stdin.take().zip(process.stdout.take()).expect("both were piped");
+        Ok(Self {
+            process: Some(process),
+            complaints,
+            ..Self::over(requests.into(), reports.into())?
+        })
     }
 
     pub fn queue(&mut self, request: &Request) {
-        encode(request, &mut self.unsent);
+        if self.requests.is_some() {
+            encode(request, &mut self.unsent);
+        }
     }
 
     /// Sends as much as the pipe takes.
@@ -102,50 +82,49 @@ impl Link {
         }
     }
 
-    /// What to wait on: reports first, and then room for requests if any are unsent.
-    pub fn sources(&self) -> impl Iterator<Item = PollFd<'_>> {
-        let backlog = self.requests.as_ref().filter(|_| self.has_backlog());
-        std::iter::once(PollFd::new(&self.reports, PollFlags::IN))
-            .chain(backlog.map(|pipe| PollFd::new(pipe, PollFlags::OUT)))
+    pub fn incoming(&self) -> PollFd<'_> {
+        PollFd::new(&self.reports, PollFlags::IN)
     }
 
-    pub fn has_backlog(&self) -> bool {
-        self.requests.is_some() && !self.unsent.is_empty()
+    /// Room for requests, if any are unsent.
+    pub fn outgoing(&self) -> Option<PollFd<'_>> {
+        let requests = self.requests.as_ref().filter(|_| !self.unsent.is_empty());
+        requests.map(|pipe| PollFd::new(pipe, PollFlags::OUT))
     }
 
     /// Blocks until the agent says something.
     pub fn receive(&mut self) -> Result<Vec<Report>> {
-        self.decoder.receive(&mut self.reports)?.context("it ended without a word")
-    }
-
-    /// Returns once neither the agent nor any job is left.
-    pub fn hang_up(&mut self) {
-        if self.requests.take().is_none() {
-            return;
-        }
-        let deadline = Instant::now() + FAREWELL;
-        loop {
-            let mut source = [PollFd::new(&self.reports, PollFlags::IN)];
-            let waited =
-                wait(&mut source, Some(deadline.saturating_duration_since(Instant::now())));
-            let spoke = !source[0].revents().is_empty();
-            if waited.is_err() || Instant::now() >= deadline || spoke && self.receive().is_err() {
-                break;
-            }
-        }
-        self.agent.kill().and_then(|()| self.agent.wait()).ok();
-        kill_descendants(&self.bystanders);
-        if let Some(resctrl) = &self.resctrl {
-            resctrl.remove_stale();
-        }
-        if self.may_have_frozen {
-            Freezer::remove_stale();
+        match self.decoder.receive(&self.reports)? {
+            Some(reports) => Ok(reports),
+            None => bail!("it ended without a word{}", self.complaints()),
         }
     }
-}
 
-impl Drop for Link {
-    fn drop(&mut self) {
-        self.hang_up();
+    /// The last that the launcher printed, ready to follow a sentence.
+    pub fn complaints(&self) -> String {
+        let last = |file: &File| {
+            let mut bytes = vec![0; QUOTED as usize];
+            let length = file
+                .read_at(&mut bytes, file.metadata().ok()?.len().saturating_sub(QUOTED))
+                .ok()?;
+            let text = String::from_utf8_lossy(&bytes[..length]);
+            let lines = Vec::from_iter(text.lines().map(words::printable)).join("; ");
+            (length > 0).then(|| format!(" ({lines})"))
+        };
+        self.complaints.as_ref().and_then(last).unwrap_or_default()
+    }
+
+    /// The end of the stream tells the agent to kill its jobs and exit.
+    pub fn close(&mut self) {
+        (self.requests, self.unsent) = (None, Vec::new());
+    }
+
+    /// A launcher that hangs is told to give up its step.
+    pub fn abandon(&mut self) {
+        if let Some(process) = &mut self.process
+            && matches!(process.try_wait(), Ok(None))
+        {
+            Pid(process.id() as i32).signal(Signal::TERM);
+        }
     }
 }

@@ -1,42 +1,47 @@
-//! The master: feeds the scheduler what the agent reports, and carries out what it decides.
+//! The master: feeds schedulers what the agents report, and carries out what they decide.
+//!
+//! `muster` starts the agents, and `fleet` keeps a `link` to each. A `drive` couples one scheduler to
+//! them: a batch has one for all nodes, and `profile` one for each node.
 
 mod batch;
+mod drive;
+mod fleet;
 mod link;
+mod muster;
 mod recorder;
 
-use std::collections::BTreeMap;
 use std::io;
 use std::time::Instant;
 
-use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGXFSZ};
+use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGXFSZ};
 use rustix::event::{PollFd, PollFlags};
 
 pub use self::batch::{BatchRun, Ending};
-pub use self::link::Link;
+pub use self::drive::Drive;
+pub use self::fleet::Fleet;
+use self::fleet::News;
+pub use self::muster::{Arrival, Muster};
 pub use self::recorder::Recorder;
-use super::protocol::{Report, Request, StartOrder};
-use super::{JOB_VARIABLE, Notice, Output};
-use crate::linux::process::{Pid, Signal, all_processes, stop_family};
-use crate::linux::signals::{Signals, wait};
-use crate::model::{
-    Action, Allocation, AttemptId, CacheShare, Event, Exit, JobId, NodeId, Outcome, Sample, Seconds,
-};
+use super::protocol::{Report, StartOrder};
+use super::{Notice, Output};
+use crate::linux::process::{Pid, Signal};
+use crate::linux::signals::Signals;
+use crate::model::{Action, Allocation, AttemptId, Event, JobId, Sample, Seconds};
 use crate::report::say;
-use crate::scheduler::Scheduler;
-
-pub const ONLY_NODE: NodeId = NodeId(0);
 
 /// Why a run ended before all its jobs had.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cut {
     /// By a signal, or because nobody reads the output any more.
     Interrupted,
+    /// The allocation is about to end.
+    TimeLimit,
     /// By something that went wrong, in words for the user.
     Broken(String),
 }
 
 /// What jobs are run for: it knows their commands, and keeps what comes of them.
-pub(super) trait Purpose {
+pub trait Purpose {
     fn order(&self, attempt: AttemptId, allocation: &Allocation) -> StartOrder;
     /// `output` is that of an attempt that `action` concludes. Returns news for the scheduler.
     fn witness(&mut self, now: Seconds, action: Action, output: Output) -> Vec<Event>;
@@ -57,226 +62,101 @@ pub(super) trait Purpose {
     fn step_aside(&self) {}
 }
 
-/// Called before the run's folder is made, so that no signal leaves half of one.
-pub fn catch_signals() -> io::Result<Signals> {
-    // With SIGXFSZ caught, a file size limit is an error to report and not a sudden death.
-    Signals::catch(&[SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGXFSZ])
+pub struct Master {
+    pub fleet: Fleet,
+    signals: Signals,
+    is_in_allocation: bool,
+    /// When to stop, ahead of the allocation's time limit.
+    stop_at: Option<Instant>,
 }
 
-/// Runs the scheduler's jobs until each has a verdict.
-pub(super) fn drive(
-    scheduler: Scheduler<'_>,
-    link: &mut Link,
-    signals: &mut Signals,
-    purpose: &mut dyn Purpose,
-) -> io::Result<Option<Cut>> {
-    let mut master = Master {
-        scheduler,
-        link,
-        signals,
-        purpose,
-        began: Instant::now(),
-        timer: Seconds::NEVER,
-        attempts: BTreeMap::new(),
-        cut: None,
-    };
-    if master.link.cache_lost {
-        master.tell(Event::CacheLost { node: ONLY_NODE });
+impl Master {
+    /// Called before the run's folder is made, so that no signal leaves half of one.
+    pub fn new(fleet: Fleet, is_in_allocation: bool, stop_at: Option<Instant>) -> io::Result<Self> {
+        // With SIGXFSZ caught, a file size limit is an error to report and not a sudden death.
+        let mut caught = vec![SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGXFSZ];
+        caught.extend(is_in_allocation.then_some(SIGUSR1));
+        Ok(Self { fleet, signals: Signals::catch(&caught)?, is_in_allocation, stop_at })
     }
-    loop {
-        master.act();
-        if master.scheduler.is_finished() {
-            return Ok(master.cut);
+
+    /// Runs the jobs of each scheduler until all have a verdict.
+    pub fn drive(&mut self, drives: &mut [Drive<'_>]) -> io::Result<()> {
+        self.fleet.hold(false);
+        loop {
+            if self.stop_at.is_some_and(|due| due <= Instant::now()) {
+                self.interrupt(drives, Cut::TimeLimit);
+            }
+            drives.iter_mut().for_each(|drive| drive.act(&mut self.fleet));
+            if drives.iter().all(|drive| drive.length.is_some()) {
+                break;
+            }
+            self.listen(drives)?;
         }
-        master.listen()?;
-    }
-}
-
-/// Kills what is left of a run whose master and agent were killed together.
-pub fn end_survivors(run: &str) {
-    let prefix = format!("{run}/");
-    let mut survivors = all_processes();
-    survivors.retain(|process| {
-        process.variable(JOB_VARIABLE).is_some_and(|mark| mark.starts_with(&prefix))
-    });
-    stop_family(&survivors).into_iter().for_each(|survivor| survivor.signal(Signal::KILL));
-}
-
-struct Master<'run> {
-    scheduler: Scheduler<'run>,
-    link: &'run mut Link,
-    signals: &'run mut Signals,
-    purpose: &'run mut dyn Purpose,
-    began: Instant,
-    timer: Seconds,
-    /// Those that have started and have no verdict yet, with their output once they have ended.
-    attempts: BTreeMap<AttemptId, Output>,
-    cut: Option<Cut>,
-}
-
-impl Master<'_> {
-    fn now(&self) -> Seconds {
-        self.began.elapsed().into()
+        self.fleet.hold(true);
+        self.fleet.flush();
+        Ok(())
     }
 
-    fn tell(&mut self, event: Event) {
-        self.scheduler.handle(self.now(), event);
-    }
-
-    /// What was learned goes in before anything is decided, and what has ended is on disk before
-    /// anything else starts.
-    fn act(&mut self) {
-        let now = self.now();
-        self.scheduler.consequences().into_iter().for_each(|action| self.carry_out(now, action));
-        if let Err(error) = self.purpose.commit() {
-            self.stop_starting(&error.to_string());
-        }
-        let now = self.now();
-        self.scheduler.decide(now).into_iter().for_each(|action| self.carry_out(now, action));
-        self.link.flush();
-        // A failure shows again at the next flush.
-        self.purpose.commit().ok();
-    }
-
-    fn carry_out(&mut self, now: Seconds, action: Action) {
-        let mut output = Output::default();
-        match action {
-            Action::Start { attempt, ref allocation, .. } => {
-                self.attempts.insert(attempt, output);
-                self.link.queue(&Request::Start(self.purpose.order(attempt, allocation).into()));
-            }
-            Action::Regrant { attempt, ref allocation, .. } => {
-                if let Some(cpus) = allocation.cpus.clone() {
-                    self.link.queue(&Request::SetCpus { attempt, cpus });
-                }
-                let class = allocation.cache.and_then(CacheShare::class);
-                self.link.queue(&Request::SetCache { attempt, class });
-                self.link.queue(&Request::SetDuty { attempt, duty: allocation.duty });
-            }
-            Action::Switch { attempt, allocation: Some(ref allocation) } => {
-                if let Some(cpus) = allocation.cpus.clone() {
-                    self.link.queue(&Request::SetCpus { attempt, cpus });
-                }
-                self.link.queue(&Request::Resume(attempt));
-            }
-            Action::Pause { attempt, .. } | Action::Switch { attempt, allocation: None } => {
-                self.link.queue(&Request::Pause(attempt))
-            }
-            Action::Resume { attempt } => self.link.queue(&Request::Resume(attempt)),
-            Action::Kill { attempt } => self.link.queue(&Request::Kill(attempt)),
-            Action::Checkpoint { attempt, cause } => {
-                self.link.queue(&Request::Checkpoint { attempt, stops: cause.stops() })
-            }
-            Action::Conclude { attempt, .. } => {
-                output = self.attempts.remove(&attempt).unwrap_or_default()
-            }
-            Action::SetTimer(time) => self.timer = time,
-            Action::Learn(_)
-            | Action::Acknowledge { .. }
-            | Action::Judge { .. }
-            | Action::Drop { .. }
-            | Action::Forecast(_) => {}
-        }
-        for event in self.purpose.witness(now, action, output) {
-            self.scheduler.handle(now, event);
-        }
-    }
-
-    /// Waits for something to happen, and tells the scheduler of it.
-    fn listen(&mut self) -> io::Result<()> {
+    /// Waits for something to happen, and tells the schedulers of it.
+    fn listen(&mut self, drives: &mut [Drive<'_>]) -> io::Result<()> {
         let standard_output = io::stdout();
-        let mut sources = vec![PollFd::new(self.signals, PollFlags::IN)];
-        sources.extend(self.link.sources());
-        let watch_reader = !matches!(self.cut, Some(Cut::Interrupted));
+        let is_stopping =
+            drives.iter().any(|drive| matches!(drive.cut, Some(Cut::Interrupted | Cut::TimeLimit)));
+        let mut sources = vec![PollFd::new(&self.signals, PollFlags::IN)];
         // Asking for nothing still reports a pipe whose reader has gone.
-        sources.extend(watch_reader.then(|| PollFd::new(&standard_output, PollFlags::empty())));
-        wait(
-            &mut sources,
-            self.timer.is_finite().then(|| (self.timer - self.now()).to_duration()),
-        )?;
-        let ready: Vec<bool> = sources.iter().map(|source| !source.revents().is_empty()).collect();
+        sources.extend((!is_stopping).then(|| PollFd::new(&standard_output, PollFlags::empty())));
+        let limit = self
+            .stop_at
+            .filter(|_| !is_stopping)
+            .map(|due| due.saturating_duration_since(Instant::now()));
+        let timeout = drives.iter().filter_map(Drive::patience).chain(limit).min();
+        let (news, ready) = self.fleet.listen(sources, timeout)?;
 
-        if ready[1] {
-            match self.link.receive() {
-                Ok(reports) => reports.into_iter().for_each(|report| self.on_report(report)),
-                Err(error) => self.on_agent_lost(&format!("{error:#}")),
+        for (node, news) in news {
+            match (news, drives.iter_mut().find(|drive| drive.has(node))) {
+                (News::Report(Report::Warned), _) if self.is_in_allocation => {
+                    self.interrupt(drives, Cut::TimeLimit)
+                }
+                (news, Some(drive)) => drive.hear(node, news, &mut self.fleet),
+                (News::Lost(cause), None) => say(format!("lost a node that was idle: {cause}")),
+                _ => {}
             }
         }
-        if watch_reader && ready.last() == Some(&true) {
-            self.interrupt();
+        if ready.get(1) == Some(&true) {
+            self.interrupt(drives, Cut::Interrupted);
         }
         for signal in if ready[0] { self.signals.pending() } else { Vec::new() } {
             match signal {
-                SIGTSTP => self.suspend()?,
+                SIGTSTP => self.suspend(drives)?,
                 SIGXFSZ => {}
-                _ => self.interrupt(),
+                SIGUSR1 => self.interrupt(drives, Cut::TimeLimit),
+                _ => self.interrupt(drives, Cut::Interrupted),
             }
         }
         Ok(())
     }
 
-    fn on_report(&mut self, report: Report) {
-        match report {
-            Report::Ready { .. } => {}
-            Report::Sampled { conditions, samples } => {
-                self.tell(Event::NodeChanged { node: ONLY_NODE, conditions });
-                for (attempt, sample) in samples {
-                    let news = self.purpose.sampled(self.now(), attempt.job, &sample);
-                    self.tell(Event::Sampled { attempt, sample });
-                    news.into_iter().for_each(|event| self.tell(event));
-                }
-            }
-            Report::Ended { attempt, outcome, output } => {
-                self.attempts.insert(attempt, output);
-                self.tell(Event::Ended { attempt, outcome });
-            }
-            Report::Answered { attempt, answer } => self.tell(Event::Answered { attempt, answer }),
-            Report::Noticed { attempt, notice } => self.purpose.noticed(attempt.job, notice),
-            Report::CannotLog(error) => self.stop_starting(&error),
-            Report::CacheLost(cause) => {
-                self.link.cache_lost = true;
-                self.purpose.warn(format!("jobs share the whole cache from now on: {cause}"));
-                self.tell(Event::CacheLost { node: ONLY_NODE });
-            }
-            Report::Goodbye(cause) => self.on_agent_lost(&cause),
-        }
-    }
-
-    fn stop_starting(&mut self, error: &str) {
-        if self.cut.is_none() {
-            self.cut = Some(Cut::Broken(self.purpose.cannot_write(error)));
-            self.tell(Event::Drain);
-        }
-    }
-
-    fn on_agent_lost(&mut self, cause: &str) {
-        self.link.hang_up();
-        self.cut.get_or_insert(Cut::Broken(format!("lost the agent that runs the jobs: {cause}")));
-        self.tell(Event::Interrupt);
-        for attempt in Vec::from_iter(self.attempts.keys().copied()) {
-            self.tell(Event::Ended { attempt, outcome: Outcome::unmeasured(Exit::Lost) });
-        }
-    }
-
-    /// The first time jobs get time to checkpoint or to end by themselves, and the second time they do not.
-    fn interrupt(&mut self) {
-        if let Some(Cut::Interrupted) = self.cut.replace(Cut::Interrupted) {
-            self.attempts.keys().for_each(|&attempt| self.link.queue(&Request::Kill(attempt)));
-        }
-        self.tell(Event::Interrupt);
+    fn interrupt(&mut self, drives: &mut [Drive<'_>], cut: Cut) {
+        self.stop_at = None;
+        drives.iter_mut().for_each(|drive| drive.interrupt(cut.clone(), &mut self.fleet));
     }
 
     /// Pauses the jobs, and stops this process until the shell continues it.
-    fn suspend(&mut self) -> io::Result<()> {
-        self.tell(Event::Suspended);
-        self.act();
-        while self.link.has_backlog() {
-            self.listen()?;
-            self.link.flush();
+    fn suspend(&mut self, drives: &mut [Drive<'_>]) -> io::Result<()> {
+        for drive in drives.iter_mut() {
+            drive.tell(Event::Suspended);
+            drive.act(&mut self.fleet);
         }
-        self.purpose.step_aside();
+        self.fleet.hold(true);
+        self.fleet.flush();
+        while self.fleet.has_backlog() {
+            self.listen(drives)?;
+            self.fleet.flush();
+        }
+        drives.iter().for_each(|drive| drive.purpose.step_aside());
         Pid::this().signal(Signal::STOP);
-        self.tell(Event::Continued);
+        self.fleet.hold(false);
+        drives.iter_mut().for_each(|drive| drive.tell(Event::Continued));
         Ok(())
     }
 }

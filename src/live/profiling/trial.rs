@@ -8,12 +8,13 @@ use serde::Deserialize;
 
 use crate::formats::batch::{Batch, Command};
 use crate::learn::profiling::{Timeline, Trial};
-use crate::live::Output;
 use crate::live::master::Purpose;
+use crate::live::order::Papers;
 use crate::live::protocol::StartOrder;
+use crate::live::{Output, Venue};
 use crate::model::{
     Action, Allocation, AppId, AttemptId, Bytes, Cores, DenseId, Event, Exit, Fingerprint, IdVec,
-    Job, JobId, Kernel, Lesson, Sample, Seconds, Status, Widths,
+    Job, JobId, Kernel, Lesson, NodeId, Sample, Seconds, Status, Widths,
 };
 
 /// For how long a kernel runs when it is timed alone.
@@ -22,6 +23,8 @@ const KERNEL_ALONE: &str = "0.15";
 pub struct TrialRun<'batch> {
     batch: &'batch Batch,
     logs: &'batch Path,
+    /// Of its one node, and that node's place in the fleet.
+    venue: (Venue<'batch>, NodeId),
     kernel: Option<Kernel>,
     /// By the trial's own ids. The kernel, if any, comes after them.
     pub runs: IdVec<JobId, Run>,
@@ -53,6 +56,7 @@ impl<'batch> TrialRun<'batch> {
         trial: &Trial,
         limit: Seconds,
         logs: &'batch Path,
+        venue: (Venue<'batch>, NodeId),
     ) -> (Self, IdVec<JobId, Job>) {
         let (mut jobs, originals) = trial.jobs(&batch.jobs, limit);
         let run = |&job: &JobId| Run {
@@ -78,6 +82,7 @@ impl<'batch> TrialRun<'batch> {
             Self {
                 batch,
                 logs,
+                venue,
                 kernel,
                 runs,
                 kernel_rate: None,
@@ -90,7 +95,7 @@ impl<'batch> TrialRun<'batch> {
     }
 
     pub fn kernel_log(&self) -> PathBuf {
-        self.logs.join("kernel.log")
+        self.logs.join(format!("kernel-{}.log", self.venue.1.0))
     }
 
     fn kernel_command(&self, threads: Cores) -> Command {
@@ -131,23 +136,28 @@ impl<'batch> TrialRun<'batch> {
 
 impl Purpose for TrialRun<'_> {
     fn order(&self, attempt: AttemptId, allocation: &Allocation) -> StartOrder {
-        let (command, log) = match self.runs.get(attempt.job) {
-            Some(run) => {
-                // Each run does all of the job, so it must find no checkpoint.
-                let folder = self.logs.join(format!("checkpoints-{}", attempt.job.0 + 1));
-                fs::remove_dir_all(&folder).ok();
-                (
-                    self.batch.specs[run.job].saving_to(&folder).command(allocation.width),
-                    run.log.clone(),
-                )
-            }
-            None => (self.kernel_command(allocation.width), self.kernel_log()),
-        };
+        let ((venue, node), run) = (self.venue, self.runs.get(attempt.job));
+        let mark = format!("profile-{}-{}/{}", std::process::id(), node.0, attempt.job.0 + 1);
+        let log = run.map_or_else(|| self.kernel_log(), |run| run.log.clone());
         // Logs are appended to, and only the latest run's is of use.
         fs::remove_file(&log).ok();
-        let mark = format!("profile-{}/{}", std::process::id(), attempt.job.0 + 1);
-        let class = allocation.cache.and_then(|share| share.class());
-        StartOrder { attempt, mark, command, cpus: allocation.cpus.clone(), class, log: log.into() }
+        let Some(spec) = run.map(|run| &self.batch.specs[run.job]) else {
+            let (command, cpus) = (self.kernel_command(allocation.width), allocation.cpus.clone());
+            let class = allocation.cache.and_then(|share| share.class());
+            return StartOrder {
+                attempt,
+                mark,
+                command,
+                cpus,
+                class,
+                log: log.into(),
+                hostfile: None,
+            };
+        };
+        // Each run does all of the job, so it must find no checkpoint.
+        let checkpoints = spec.takes_checkpoints().then(|| log.with_extension("checkpoints"));
+        checkpoints.iter().for_each(|folder| fs::remove_dir_all(folder).unwrap_or_default());
+        venue.order(spec, attempt, allocation, Papers { mark, log, checkpoints })
     }
 
     fn witness(&mut self, now: Seconds, action: Action, _: Output) -> Vec<Event> {
@@ -201,7 +211,9 @@ mod tests {
             Request { words, defaults, separators, after: &[], surroundings }.load().unwrap();
         let part = Part { job: JobId(0), width: Cores::ONE, runs: 9, window: None };
         let trial = Trial { parts: vec![part], kernel: None, ways: None };
-        let (mut run, _) = TrialRun::new(&batch, &trial, Seconds(5.0), Path::new("logs"));
+        let cluster = crate::model::Cluster::new(Vec::new());
+        let venue = (Venue { cluster: &cluster, is_slurm: false }, NodeId(0));
+        let (mut run, _) = TrialRun::new(&batch, &trial, Seconds(5.0), Path::new("logs"), venue);
         let mut is_ended_after = |job, now| {
             let action = Action::Drop { job: JobId(job), status: Status::Cancelled };
             !run.witness(Seconds(now), action, Output::default()).is_empty()

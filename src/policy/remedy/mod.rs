@@ -337,9 +337,13 @@ impl Watch {
         self.window.restart();
     }
 
+    pub fn latest_strain(&self) -> Option<f64> {
+        self.strain(self.latest?)
+    }
+
     /// No remedy is left. Neighbours are not made to pay for a target that is missed anyway.
     pub fn give_up(&mut self, now: Seconds) -> Option<Standing> {
-        let strain = self.strain(self.latest?)?;
+        let strain = self.latest_strain()?;
         self.hold.release();
         self.window.restart();
         (self.since, self.is_resting) = (now, true);

@@ -86,7 +86,9 @@ impl<T: Truth> World<'_, T> {
         let Some(stated) = self.truth.checkpointing(attempt.job) else { return };
         self.change(attempt.job, |world, process| {
             let (length, account) = match cause {
-                CheckpointCause::Resize(_) => (stated.stop(), Account::Move),
+                CheckpointCause::Resize(_) | CheckpointCause::Relocate(_) => {
+                    (stated.stop(), Account::Move)
+                }
                 _ => (stated.write(process.allocation.width), Account::Checkpoint),
             };
             let (began, until) = match process.saving {

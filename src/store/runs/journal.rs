@@ -66,7 +66,7 @@ impl Journal {
     }
 
     pub fn append(&mut self, at: Seconds, action: &Action) {
-        if action.job().is_some() {
+        if action.job().is_some() || matches!(action, Action::Outage { .. }) {
             write_line(&mut self.unwritten, &Step { at, action })
                 .expect("actions about jobs are plain data");
         }

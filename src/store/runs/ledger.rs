@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use super::{Deposit, Earlier, Roster};
 use crate::model::{
-    Action, Allocation, Answer, AttemptId, CacheUse, Cores, Exit, IdVec, JobId, Remedies, Savings,
-    Seconds, Standing, Status,
+    Action, Allocation, Answer, AttemptId, CacheUse, Cores, Exit, IdVec, JobId, NodeId, Remedies,
+    Savings, Seconds, Standing, Status,
 };
 
 #[derive(Debug)]
@@ -20,6 +20,8 @@ pub struct Ledger {
     pub makespan: Seconds,
     pub state: RunState,
     pub remedies: Remedies,
+    /// When each node was lost.
+    pub lost: BTreeMap<NodeId, Seconds>,
     /// For each job that completed a checkpoint in this run: how many, and what it has saved.
     pub saved: BTreeMap<JobId, (u32, Savings)>,
 }
@@ -70,10 +72,14 @@ impl Ledger {
             state: RunState::Running,
             remedies: Remedies::default(),
             saved: BTreeMap::new(),
+            lost: BTreeMap::new(),
         }
     }
 
     pub fn apply(&mut self, at: Seconds, action: &Action) {
+        if let &Action::Outage { node, cores: Cores::ZERO } = action {
+            self.lost.insert(node, at);
+        }
         let Some(job) = action.job().filter(|&job| self.jobs.get(job).is_some()) else { return };
         self.makespan = at;
         self.remedies.note(at, action);

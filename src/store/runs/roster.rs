@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{AttemptId, Cores, CpuSet, DenseId, Fingerprint, IdVec, JobId, NodeId, Savings};
+use crate::model::{
+    Allocation, AttemptId, Cores, CpuSet, DenseId, Fingerprint, IdVec, JobId, NodeId, Savings,
+};
 
 #[derive(Debug)]
 pub struct Roster {
@@ -24,6 +26,9 @@ pub struct Header {
     pub source: String,
     /// Each node's name, and the CPUs that a job which is not pinned may use there.
     pub nodes: Vec<(String, CpuSet)>,
+    /// The id of the Slurm job that it ran in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allocation: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,6 +69,16 @@ impl Roster {
 
     pub fn node_name(&self, node: NodeId) -> &str {
         self.header.nodes.get(node.index()).map_or("", |(name, _)| name)
+    }
+
+    /// What goes before an allocation's CPUs: its node, where there are several.
+    pub fn place(&self, allocation: &Allocation) -> String {
+        let name = self.node_name(allocation.node).escape_debug();
+        match allocation.further.len() {
+            _ if self.header.nodes.len() == 1 => String::new(),
+            0 => format!("{name} "),
+            others => format!("{name}+{others} "),
+        }
     }
 
     pub fn id(&self) -> String {

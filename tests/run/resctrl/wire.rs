@@ -47,9 +47,11 @@ impl<'user> Agent<'user> {
         resctrl.attach(&mut command).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.spawn().unwrap();
         let mut reports = BufReader::new(child.stdout.take().unwrap());
-        reports.read_line(&mut String::new()).unwrap();
+        let mut greeting = String::new();
+        reports.read_line(&mut greeting).unwrap();
+        child.stdin.as_ref().unwrap().write_all(greeting.as_bytes()).unwrap();
         let mut agent = Self { child, losses: Vec::new(), reports, user, cpu };
-        agent.send(&(CONFIGURE, 0, false, split_cache, None::<()>, false));
+        agent.send(&(CONFIGURE, 0, false, split_cache, None::<()>, false, None::<()>));
         agent.await_report(READY);
         agent
     }
@@ -69,6 +71,7 @@ impl<'user> Agent<'user> {
             Some(vec![self.cpu]),
             in_domain(class),
             log,
+            None::<()>,
         ));
         self.user.await_process(&name);
         self.user.read(&name)

@@ -1,13 +1,12 @@
 //! The output of Slurm's `sacct --parsable2`.
 //!
 //! `layout` finds the columns, `record` reads a line with the help of `values`, and `occupancy`
-//! works out the nodes from the jobs that `hosts` says were on them.
+//! works out the nodes from the jobs that were on them.
 
-mod hosts;
 mod layout;
 mod occupancy;
 mod record;
-mod values;
+pub(super) mod values;
 
 use std::collections::HashSet;
 

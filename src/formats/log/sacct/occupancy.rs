@@ -6,7 +6,8 @@ use std::num::NonZeroU32;
 use std::ops::Range;
 
 use super::layout::use_the_command;
-use super::{hosts, values};
+use super::values;
+use crate::formats::hosts;
 use crate::formats::log::lines::excerpt;
 use crate::model::{
     Bytes, Cores, DenseId, Log, LoggedJob, Names, Node, NodeId, PartitionId, Seconds,

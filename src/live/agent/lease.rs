@@ -1,0 +1,95 @@
+//! The agent's side of its lease: it runs jobs only while it knows that the master has heard from it.
+
+use std::fs::File;
+use std::io::Write;
+
+use crate::linux::clock::since_boot;
+use crate::live::Lease;
+use crate::live::protocol::{Report, Request};
+use crate::model::Seconds;
+
+pub struct Leaseholder {
+    lease: Lease,
+    expires: Seconds,
+    /// `None` while one is unanswered.
+    next_heartbeat: Option<Seconds>,
+    is_held: bool,
+    /// Requests that came after the lease had run out. The master may since have given their jobs to another.
+    waiting: Vec<Request>,
+}
+
+impl Leaseholder {
+    /// Saying that it is ready is its first heartbeat.
+    pub fn new(lease: Lease, now: Seconds) -> Self {
+        let (expires, next_heartbeat) = (now + lease.term(), Some(now + lease.heartbeat()));
+        Self { lease, expires, next_heartbeat, is_held: true, waiting: Vec::new() }
+    }
+
+    /// Returns the requests that may now be obeyed, in order.
+    pub fn screen(&mut self, requests: Vec<Request>, now: Seconds) -> Vec<Request> {
+        for request in requests {
+            match request {
+                Request::Renew(sent) if !self.has_lapsed(now) => {
+                    self.expires = sent + self.lease.term();
+                    self.next_heartbeat = Some(sent + self.lease.heartbeat());
+                }
+                request => self.waiting.push(request),
+            }
+        }
+        if now >= self.expires {
+            return Vec::new();
+        }
+        let mut due = std::mem::take(&mut self.waiting);
+        due.retain(|request| match *request {
+            Request::Hold(is_held) => {
+                self.is_held = is_held;
+                false
+            }
+            _ => true,
+        });
+        due
+    }
+
+    pub fn heartbeat(&mut self, now: Seconds) -> Option<Report> {
+        self.next_heartbeat.take_if(|due| *due <= now).map(|_| Report::Heartbeat(now))
+    }
+
+    /// When jobs must be ended.
+    pub fn deadline(&self) -> Seconds {
+        if self.is_held { Seconds::NEVER } else { self.expires }
+    }
+
+    pub fn has_lapsed(&self, now: Seconds) -> bool {
+        now >= self.deadline()
+    }
+
+    pub fn next_duty(&self) -> Seconds {
+        self.deadline().min(self.next_heartbeat.unwrap_or(Seconds::NEVER))
+    }
+}
+
+/// A lease by the machine's clock, with a warden that knows when it ends.
+pub struct Tenure {
+    pub holder: Leaseholder,
+    pub lease: Lease,
+    warden: Option<File>,
+    told: Seconds,
+}
+
+impl Tenure {
+    pub fn new(lease: Lease, warden: Option<File>) -> Self {
+        Self { holder: Leaseholder::new(lease, since_boot()), lease, warden, told: Seconds::NEVER }
+    }
+
+    /// The warden hears of a new deadline before any job starts under it.
+    pub fn screen(&mut self, requests: Vec<Request>) -> Vec<Request> {
+        let due = self.holder.screen(requests, since_boot());
+        let deadline = self.holder.deadline() + self.lease.overrun();
+        if let Some(warden) = self.warden.as_mut().filter(|_| deadline != self.told) {
+            // Without a warden, the agent still keeps to the lease itself.
+            warden.write_all(&deadline.0.to_le_bytes()).ok();
+        }
+        self.told = deadline;
+        due
+    }
+}

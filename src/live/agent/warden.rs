@@ -1,0 +1,62 @@
+//! The parent of an agent on another machine. It kills the jobs if the agent dies, or is stuck past its lease.
+//!
+//! On the master's own machine the master does that.
+
+use std::env;
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
+use rustix::event::{PollFd, PollFlags};
+
+use crate::linux::clock::since_boot;
+use crate::linux::freezer::Freezer;
+use crate::linux::process::{Pid, adopt_orphans, kill_descendants, reap};
+use crate::linux::signals::{Signals, wait};
+use crate::live::slurm::is_step_variable;
+use crate::model::{Exit, Seconds};
+
+/// The agent has the warden's streams, and writes each new deadline to a pipe.
+pub fn guard() -> Result<()> {
+    adopt_orphans()?;
+    let mut signals = Signals::catch(&[SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2])?;
+    let (mut deadlines, writer) = io::pipe()?;
+    let mut agent = Command::new(env::current_exe()?);
+    // By a path, so that no job inherits it.
+    agent.args(["agent", "--warden", &format!("/proc/{}/fd/{}", Pid::this(), writer.as_raw_fd())]);
+    for (name, _) in env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_step_variable))
+    {
+        agent.env_remove(name);
+    }
+    // It is reaped below, with the orphans.
+    let agent = Pid(agent.spawn().context("cannot start the agent")?.id() as i32);
+
+    let mut deadline = Seconds::NEVER;
+    let ending = loop {
+        let mut sources =
+            [PollFd::new(&deadlines, PollFlags::IN), PollFd::new(&signals, PollFlags::IN)];
+        wait(&mut sources, Some((deadline - since_boot()).to_duration()))?;
+        if !sources[0].revents().is_empty() {
+            let mut bytes = [0; 8];
+            deadlines.read_exact(&mut bytes)?;
+            deadline = Seconds(f64::from_le_bytes(bytes));
+        } else if since_boot() >= deadline {
+            break Some("was stuck past its lease".to_owned());
+        }
+        let passed_on = signals.pending().into_iter().filter(|&signal| signal != SIGCHLD);
+        passed_on.for_each(|signal| agent.raise(signal));
+        match std::iter::from_fn(reap).find(|reaped| reaped.pid == agent).map(|reaped| reaped.exit)
+        {
+            Some(Exit::Signal(signal)) => break Some(format!("was killed by signal {signal}")),
+            Some(_) => break None,
+            None => {}
+        }
+    };
+    kill_descendants(&[]);
+    ending.map_or(Ok(()), |cause| {
+        Freezer::remove_stale();
+        Err(anyhow::anyhow!("the agent {cause}"))
+    })
+}
