@@ -23,7 +23,7 @@ use crate::linux::resctrl::{Groups, Resctrl};
 use crate::linux::spawn::Launcher;
 use crate::live::protocol::{AgentSettings, Report, Request, StartOrder};
 use crate::live::{ATTEMPT_VARIABLE, JOB_VARIABLE, Output};
-use crate::model::{AttemptId, Bytes, Cache, CacheClass, Conditions, Exit, Node, Outcome, Seconds};
+use crate::model::{AttemptId, Bytes, Cache, CacheClass, Conditions, Exit, Node, Outcome};
 
 /// Most surprises come soon after a start, so samples are frequent then.
 const EAGER_INTERVAL: Duration = Duration::from_millis(100);
