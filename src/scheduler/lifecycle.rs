@@ -164,12 +164,12 @@ impl Scheduler<'_> {
         self.forgo_move(job);
         let mut running = self.vacate(job);
         self.slices.steady_since = self.now;
+        // A timeout may pass while a lost node is waited for, long after the job has ended there.
+        let is_wanted = matches!(running.verdict, None | Some(Status::TimedOut));
         let (status, is_excused) = match (outcome.parting, outcome.killed, outcome.exit) {
             (Parting::Finished, ..) => (Status::Succeeded, false),
             (Parting::Requested, ..) if running.verdict.is_none() => (Status::Cancelled, true),
-            (Parting::Struck, ..) if running.verdict.is_none() && !self.queue.is_closed() => {
-                (Status::Failed, true)
-            }
+            (Parting::Struck, ..) if is_wanted && !self.queue.is_closed() => (Status::Failed, true),
             (Parting::Requested, ..) | (_, true, _) | (.., Exit::Lost) => {
                 (running.verdict.unwrap_or(Status::Cancelled), false)
             }
