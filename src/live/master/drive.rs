@@ -272,6 +272,10 @@ impl<'run> Drive<'run> {
             self.attempts.iter().filter(|(_, held)| held.nodes().contains(&from))
         {
             fleet.send(held.node, &Request::Kill(attempt));
+            // Its launcher is out of reach, and its other parts must be gone before it starts again.
+            if let Some((nodes, mark)) = held.lodging.as_deref().filter(|_| held.node == from) {
+                nodes.iter().for_each(|&node| fleet.send(node, &Request::Evict(mark.clone())));
+            }
         }
     }
 
