@@ -93,3 +93,67 @@ impl Tenure {
         due
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{AttemptId, JobId};
+
+    /// A heartbeat each second, and a term of seven.
+    const LEASE: Lease = Lease(Seconds(10.0));
+
+    fn order(job: u32) -> Request {
+        Request::Resume(AttemptId { job: JobId(job), number: 1 })
+    }
+
+    fn released() -> Leaseholder {
+        let mut holder = Leaseholder::new(LEASE, Seconds::ZERO);
+        assert_eq!(holder.screen(vec![Request::Hold(false)], Seconds::ZERO), []);
+        holder
+    }
+
+    #[test]
+    fn one_heartbeat_is_unanswered_at_a_time() {
+        let mut holder = released();
+        assert_eq!(holder.heartbeat(Seconds(0.5)), None);
+        assert_eq!(holder.heartbeat(Seconds(1.0)), Some(Report::Heartbeat(Seconds(1.0))));
+        assert_eq!((holder.heartbeat(Seconds(5.0)), holder.next_duty()), (None, Seconds(7.0)));
+        holder.screen(vec![Request::Renew(Seconds(1.0))], Seconds(5.0));
+        assert_eq!(holder.heartbeat(Seconds(5.0)), Some(Report::Heartbeat(Seconds(5.0))));
+    }
+
+    #[test]
+    fn a_term_counts_from_the_heartbeat_and_not_from_its_answer() {
+        let mut holder = released();
+        holder.screen(vec![Request::Renew(Seconds(1.0))], Seconds(6.0));
+        assert!(!holder.has_lapsed(Seconds(7.9)) && holder.has_lapsed(Seconds(8.0)));
+    }
+
+    #[test]
+    fn nothing_revives_a_lease_that_has_lapsed() {
+        let mut holder = released();
+        let late = vec![Request::Renew(Seconds(6.0)), Request::Hold(true), order(1)];
+        assert_eq!(holder.screen(late, Seconds(7.0)), []);
+        assert!(holder.has_lapsed(Seconds(7.0)));
+    }
+
+    #[test]
+    fn a_held_agent_waits_for_ever_but_obeys_only_under_a_fresh_lease() {
+        let mut holder = Leaseholder::new(LEASE, Seconds::ZERO);
+        let (early, late) = (Seconds(1.0), Seconds(100.0));
+        assert!(holder.heartbeat(early).is_some());
+        let stale = vec![Request::Renew(early), Request::Hold(false), order(1)];
+        assert_eq!(holder.screen(stale, late), []);
+        assert!(!holder.has_lapsed(late) && holder.heartbeat(late).is_some());
+        let fresh = vec![order(2), Request::Renew(late)];
+        assert_eq!(holder.screen(fresh, late), [order(1), order(2)]);
+        assert_eq!(holder.deadline(), Seconds(107.0));
+    }
+
+    #[test]
+    fn jobs_are_dead_before_the_master_may_start_them_again() {
+        for lease in [1.0, 10.0, 86_400.0].map(Seconds).map(Lease) {
+            assert!(lease.grace() < lease.overrun() && lease.term() + lease.overrun() < lease.0);
+        }
+    }
+}

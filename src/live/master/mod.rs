@@ -9,6 +9,8 @@ mod fleet;
 mod link;
 mod muster;
 mod recorder;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::time::Instant;

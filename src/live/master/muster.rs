@@ -106,7 +106,7 @@ impl Muster {
 }
 
 /// The usual soft limit allows a few hundred nodes. If it cannot be raised, starting an agent says so.
-fn make_room_for(nodes: usize) {
+pub(super) fn make_room_for(nodes: usize) {
     let (Rlimit { current, maximum }, wanted) =
         (getrlimit(Resource::Nofile), 3 * nodes as u64 + 256);
     if current.is_some_and(|current| current < wanted) {

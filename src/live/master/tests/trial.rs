@@ -1,0 +1,175 @@
+//! The real master and scheduler, set to run a batch on a crowd of pretend agents.
+
+use std::collections::BTreeSet;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::crowd::{Crowd, Doom, Testimony};
+use crate::formats::batch::Command;
+use crate::linux::signals::Signals;
+use crate::live::master::muster::make_room_for;
+use crate::live::master::{Cut, Drive, Fleet, Master, Purpose};
+use crate::live::protocol::StartOrder;
+use crate::live::{Lease, Output};
+use crate::model::*;
+use crate::scheduler::{Scheduler, Settings};
+
+/// A run that hangs is cut short, and so fails.
+const PATIENCE: Duration = Duration::from_secs(120);
+/// Enough for the largest crowd beside all others, since the limit is that of the whole process.
+const MOST_AGENTS: usize = 2500;
+const LONGEST_LEASE: Seconds = Seconds(30.0);
+
+pub struct Trial {
+    pub jobs: IdVec<JobId, Job>,
+    /// The cores of each node.
+    pub sizes: Vec<u32>,
+    pub dooms: Vec<Doom>,
+    pub settings: Settings,
+    pub lease: Seconds,
+    pub seed: u64,
+}
+
+pub struct Record {
+    pub cut: Option<Cut>,
+    /// With the attempt that led to it, if any did.
+    pub verdicts: IdVec<JobId, Option<(Status, Option<AttemptId>)>>,
+    pub restarts: usize,
+    pub lost: BTreeSet<NodeId>,
+    pub testimony: Testimony,
+}
+
+impl Trial {
+    /// Jobs of one core with no retries, on sound nodes.
+    pub fn new(nodes: usize, cores: u32, jobs: usize) -> Self {
+        let job = |index: usize| Job {
+            widths: Widths::exactly(Cores::ONE),
+            ..Job::new(AppId::from_index(index % 3), Fingerprint(index as u64))
+        };
+        Self {
+            jobs: (0..jobs).map(job).collect(),
+            sizes: vec![cores; nodes],
+            dooms: vec![None; nodes],
+            settings: Settings::default(),
+            lease: Seconds(2.0),
+            seed: 1,
+        }
+    }
+
+    /// A machine that is busy enough costs every agent its lease, and then a longer one is tried.
+    pub fn run(&self) -> Record {
+        let mut lease = self.lease;
+        loop {
+            let record = self.run_with(Lease(lease));
+            lease = lease * 2.0;
+            let is_broken = matches!(record.cut, Some(Cut::Broken(_)));
+            if !(is_broken && record.testimony.has_stalled) || lease > LONGEST_LEASE {
+                return record;
+            }
+        }
+    }
+
+    fn run_with(&self, lease: Lease) -> Record {
+        make_room_for(MOST_AGENTS);
+        let cluster = Cluster::new(self.sizes.iter().enumerate().map(node).collect());
+        let scheduler =
+            Scheduler::new(&self.jobs, &[], &cluster, Predictions::default(), self.settings);
+        let (crowd, links) = Crowd::new(&self.dooms, lease, self.seed);
+        let crowd = thread::spawn(|| crowd.serve());
+        let mut master = Master {
+            fleet: Fleet::new(links, Some(lease), None),
+            // The test process keeps its own signals.
+            signals: Signals::catch(&[]).unwrap(),
+            is_in_allocation: true,
+            stop_at: Some(Instant::now() + PATIENCE),
+        };
+        let mut record = Record {
+            cut: None,
+            verdicts: self.jobs.values().map(|_| None).collect(),
+            restarts: 0,
+            lost: BTreeSet::new(),
+            testimony: Testimony::default(),
+        };
+        let mut drives = [Drive::new(scheduler, &mut record, None)];
+        master.drive(&mut drives).unwrap();
+        let [Drive { cut, .. }] = drives;
+        drop(master);
+        Record { cut, testimony: crowd.join().expect("the agents saw nothing wrong"), ..record }
+    }
+}
+
+fn node((index, &count): (usize, &u32)) -> Node {
+    let cpus: CpuSet = (0..count).map(CpuId).collect();
+    let whole = || vec![cpus.clone()];
+    let topology = Topology {
+        cores: cpus.iter().map(|cpu| CpuSet::from_iter([cpu])).collect(),
+        caches: whole(),
+        numa_nodes: whole(),
+        packages: whole(),
+        core_types: whole(),
+        cpus,
+    };
+    Node {
+        name: format!("n{index}"),
+        machine: "m".into(),
+        cores: Cores(count),
+        memory: Bytes::gibibytes(8),
+        topology: Some(topology),
+        ..Node::default()
+    }
+}
+
+impl Record {
+    pub fn assert_all_succeeded(&self) {
+        assert_eq!(self.cut, None);
+        let completed = BTreeSet::from_iter(&self.testimony.completed);
+        for (job, verdict) in self.verdicts.iter() {
+            let is_earned = matches!(verdict, Some((Status::Succeeded, Some(attempt))) if completed.contains(attempt));
+            assert!(is_earned, "{job:?} ended as {verdict:?}");
+        }
+    }
+
+    fn judge(&mut self, job: JobId, status: Status, attempt: Option<AttemptId>) {
+        assert_eq!(self.verdicts[job].replace((status, attempt)), None, "{job:?} has two verdicts");
+    }
+}
+
+impl Purpose for Record {
+    fn order(&self, attempt: AttemptId, allocation: &Allocation) -> StartOrder {
+        let (arguments, folder, environment, progress, gauge, checkpoint) = Default::default();
+        StartOrder {
+            attempt,
+            mark: attempt.job.0.to_string(),
+            command: Command { arguments, folder, environment, progress, gauge, checkpoint },
+            cpus: allocation.cpus.clone(),
+            class: None,
+            log: Default::default(),
+            hostfile: (!allocation.further.is_empty()).then(Default::default),
+        }
+    }
+
+    fn witness(&mut self, _now: Seconds, action: Action, _output: Output) -> Vec<Event> {
+        match action {
+            Action::Start { attempt, allocation, .. } => {
+                assert_eq!(self.verdicts[attempt.job], None, "{attempt:?} follows a verdict");
+                for (node, _) in allocation.shares() {
+                    assert!(!self.lost.contains(&node), "{attempt:?} starts on the lost {node:?}");
+                }
+            }
+            Action::Outage { node, .. } => assert!(self.lost.insert(node)),
+            Action::Conclude { retry: true, .. } => self.restarts += 1,
+            Action::Conclude { attempt, status, .. } => {
+                self.judge(attempt.job, status, Some(attempt))
+            }
+            Action::Drop { job, status } => self.judge(job, status, None),
+            _ => {}
+        }
+        Vec::new()
+    }
+
+    fn cannot_write(&mut self, _error: &str) -> String {
+        unreachable!("nothing is written")
+    }
+
+    fn warn(&mut self, _message: String) {}
+}
