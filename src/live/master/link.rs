@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Result, bail};
@@ -45,10 +46,14 @@ impl Link {
     /// What a launcher prints is kept back, to be quoted if it fails.
     pub fn spawn(mut command: Command, is_launcher: bool) -> io::Result<Self> {
         let complaints = is_launcher.then(tempfile::tempfile).transpose()?;
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
         if let Some(complaints) = &complaints {
-            command.stderr(complaints.try_clone()?);
+            // A group keeps the terminal's signals away as a session does, and takes no `fork`,
+            // which would copy the page tables of a large batch once for each node.
+            command.stderr(complaints.try_clone()?).process_group(0);
+        } else {
+            detach(&mut command);
         }
-        detach(command.stdin(Stdio::piped()).stdout(Stdio::piped()));
         let mut process = command.spawn()?;
         let (requests, reports) =
             process.stdin.take().zip(process.stdout.take()).expect("both were piped");
