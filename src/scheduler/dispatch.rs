@@ -94,11 +94,10 @@ impl Scheduler<'_> {
 
     /// Starts up to `most` jobs.
     fn fill(&mut self, node: NodeId, mut most: usize) -> Seconds {
-        let is_full = self.pools[node].free() == Cores::ZERO && !self.is_idle(node);
-        let mut next = self.queue.ready().next();
-        if next.is_none() || most == 0 || is_full && !self.predictions.has_sleepers() {
+        if self.queue.ready().len() == 0 || most == 0 || self.is_full(node) {
             return Seconds::NEVER;
         }
+        let mut next = self.queue.ready().next();
         let mut vacancy = self.vacancy(node);
         let mut waiting: Option<(JobId, Reservation)> = None;
         let mut passed_over = 0;
@@ -164,8 +163,18 @@ impl Scheduler<'_> {
             if self.jobs[job].is_service() {
                 next = self.queue.ready().next();
             }
+            if self.is_full(node) {
+                break;
+            }
         }
         waiting.map_or(Seconds::NEVER, |(_, reservation)| reservation.start)
+    }
+
+    /// No job can fit, so none need be tried.
+    fn is_full(&self, node: NodeId) -> bool {
+        let pool = &self.pools[node];
+        pool.cores() == Cores::ZERO
+            || pool.free() == Cores::ZERO && !self.is_idle(node) && !self.predictions.has_sleepers()
     }
 
     fn has_slot_on(&self, node: NodeId) -> bool {
