@@ -1,16 +1,18 @@
 //! When each of a number of interchangeable cores comes free.
 
+use std::collections::VecDeque;
+
 use crate::model::{Cores, Seconds};
 
 #[derive(Clone, Debug)]
 pub struct Skyline {
-    /// Ascending by time.
-    steps: Vec<(Seconds, Cores)>,
+    /// Ascending by time. Most cores are taken near the front, and come back near the end.
+    steps: VecDeque<(Seconds, Cores)>,
 }
 
 impl Skyline {
     pub fn new(cores: Cores) -> Self {
-        Self { steps: vec![(Seconds::ZERO, cores)] }
+        Self { steps: VecDeque::from([(Seconds::ZERO, cores)]) }
     }
 
     /// The earliest time at which `count` cores are free, or all of them if there are fewer.
@@ -29,7 +31,7 @@ impl Skyline {
 
     /// Takes the `count` cores that came free last before `start`, which leaves the smallest holes.
     pub fn occupy(&mut self, count: Cores, start: Seconds, end: Seconds) {
-        let mut index = self.steps.partition_point(|&(free_at, _)| free_at <= start);
+        let mut index = self.steps_until(start);
         let mut taken = Cores::ZERO;
         while taken < count && index > 0 {
             index -= 1;
@@ -41,8 +43,17 @@ impl Skyline {
             }
         }
         if taken > Cores::ZERO {
-            let index = self.steps.partition_point(|&(free_at, _)| free_at <= end);
-            self.steps.insert(index, (end, taken));
+            match self.steps.back_mut() {
+                Some((last, cores)) if *last == end => *cores += taken,
+                _ => self.steps.insert(self.steps_until(end), (end, taken)),
+            }
+        }
+    }
+
+    fn steps_until(&self, time: Seconds) -> usize {
+        match self.steps.back() {
+            Some(&(last, _)) if last <= time => self.steps.len(),
+            _ => self.steps.partition_point(|&(free_at, _)| free_at <= time),
         }
     }
 }
