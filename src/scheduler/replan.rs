@@ -19,6 +19,8 @@ const SEARCH_PRICE: usize = 16;
 const SEARCHES_AT_START: usize = 256;
 /// Each step of a search looks at the running jobs too.
 const MOST_SEARCHED: usize = 128;
+/// A plan of more than [`STEPS_AT_START`] jobs that only confirms the last makes the next this much dearer.
+const MARKUP_FOR_NO_NEWS: usize = 4;
 
 pub struct Budget {
     outdated: bool,
@@ -122,13 +124,25 @@ impl Scheduler<'_> {
                 && !self.queue.next_arrival().is_finite()
                 && tasks.iter().all(Task::is_known)
         });
-        let price = tasks.iter().map(|task| 1 + task.job.after.len() / 4).sum();
+        let mut price = tasks.iter().map(|task| 1 + task.job.after.len() / 4).sum();
+        if tasks.len() > STEPS_AT_START && self.is_confirmed_by(&intents) {
+            price *= MARKUP_FOR_NO_NEWS;
+        }
         drop(tasks);
         self.planning.price = price;
         self.planning.searches -= if plan.was_searched { SEARCH_PRICE } else { 0 };
         (self.mixing, self.listed_length) = (mixing, plan.length);
         self.queue.adopt(intents);
         self.actions.push(Action::Forecast(end));
+    }
+
+    /// Whether a plan has the jobs that wait in the same order, and as wide, as an earlier one had.
+    fn is_confirmed_by(&self, intents: &[(JobId, Intent)]) -> bool {
+        let waiting = || intents.iter().filter(|(job, _)| !self.running.contains_key(job));
+        // A plan made before any job ended knew nothing, and the next should not be put off for it.
+        self.planning.price > 0
+            && waiting().all(|&(job, intent)| self.queue.intent(job).width == intent.width)
+            && waiting().map(|&(job, _)| self.queue.intent(job).rank).is_sorted()
     }
 
     /// Rounds choose widths themselves, so they need only an order, and a size for unknown jobs.
