@@ -76,7 +76,7 @@ const INTERPRETERS: &str = "python pypy perl ruby node Rscript julia lua php jav
 
 /// Whether `word` is in a list that is separated by spaces.
 pub fn is_among(word: &str, list: &str) -> bool {
-    list.split(' ').any(|listed| listed == word)
+    list.as_bytes().split(|&byte| byte == b' ').any(|listed| listed == word.as_bytes())
 }
 
 impl<'script> Call<'script> {

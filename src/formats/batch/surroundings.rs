@@ -7,6 +7,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use super::call::is_among;
 use super::script::{assignment, file_name, text};
@@ -18,6 +20,9 @@ const SHELL_WORDS: &str = "case coproc do done elif else esac fi for function if
     jobs kill let local logout mapfile popd printf pushd pwd read readarray readonly return set \
     shift shopt source suspend test times trap type typeset ulimit umask unalias unset wait";
 
+/// Jobs that start together share one search of `PATH`. No job could make their program in so short a time.
+const SEARCH_LIFE: Duration = Duration::from_millis(1);
+
 #[derive(Debug)]
 pub struct Surroundings {
     pub folder: PathBuf,
@@ -26,12 +31,23 @@ pub struct Surroundings {
     pub shell: Option<String>,
     /// corun's own binary, which runs synthetic jobs.
     pub corun: PathBuf,
+    pub last_search: Mutex<Option<Search>>,
+}
+
+/// Whether a program starts directly from a folder, and when that was looked up.
+#[derive(Debug)]
+pub struct Search {
+    program: Vec<u8>,
+    folder: PathBuf,
+    is_direct: bool,
+    made: Instant,
 }
 
 impl Surroundings {
     pub fn current(shell: Option<String>) -> io::Result<Self> {
         let corun = env::current_exe().unwrap_or_else(|_| "corun".into());
-        Ok(Self { folder: env::current_dir()?, variables: env::vars_os().collect(), shell, corun })
+        let (folder, variables) = (env::current_dir()?, env::vars_os().collect());
+        Ok(Self { folder, variables, shell, corun, last_search: Mutex::default() })
     }
 
     pub fn variable(&self, name: &str) -> Option<&OsString> {
@@ -54,6 +70,22 @@ impl Surroundings {
 
     /// Whether starting `program` from `folder` does just what the shell would do with that word.
     pub fn starts_directly(&self, program: &[u8], folder: &Path) -> bool {
+        let mut last = self.last_search.lock().unwrap_or_else(PoisonError::into_inner);
+        last.take_if(|last| {
+            last.program != program
+                || last.folder.as_os_str() != folder.as_os_str()
+                || last.made.elapsed() > SEARCH_LIFE
+        });
+        let search = || Search {
+            made: Instant::now(),
+            is_direct: self.search(program, folder),
+            program: program.to_owned(),
+            folder: folder.to_owned(),
+        };
+        last.get_or_insert_with(search).is_direct
+    }
+
+    fn search(&self, program: &[u8], folder: &Path) -> bool {
         let name = text(program);
         if self.shell.is_some()
             || assignment(program).is_some()
