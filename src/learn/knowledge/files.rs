@@ -10,6 +10,8 @@ use crate::model::{AppId, Cluster, MachineId, Measurement, Names, Seconds, WayCu
 
 /// A fit is made again when its rows have grown by this part, so all fits together cost linear time.
 const GROWTH_BETWEEN_FITS: usize = 8;
+/// So many rows that a few more change little. They are fitted again when half of them are new.
+const AMPLE_ROWS: usize = 4096;
 /// Beyond this many rows for one fit, the older half is let go.
 const MOST_ROWS: usize = 20_000;
 
@@ -45,7 +47,8 @@ impl File {
         }
         self.rows.push(row.clone());
         self.unfitted += 1;
-        self.unfitted >= self.rows.len() / GROWTH_BETWEEN_FITS
+        let growth = if self.rows.len() > AMPLE_ROWS { 2 } else { GROWTH_BETWEEN_FITS };
+        self.unfitted >= self.rows.len() / growth
     }
 }
 
