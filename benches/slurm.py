@@ -5,13 +5,14 @@
 its own. `agents` needs a C compiler and no Slurm. Exits with 1 if a target is missed.
 """
 
+import json
 import os
 import shlex
 import statistics
 import subprocess
 import sys
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -115,10 +116,17 @@ def record_real_agent(bench: Bench, tools: Path) -> None:
     (tools / "outcome").write_bytes(frames[ENDED][4 + 1 + 2 :])
 
 
+def last_step(home: Path) -> float:
+    """When the only run in `home` last wrote to its journal, by its own clock."""
+    with next(home.rglob("journal.jsonl")).open() as journal:
+        return float(json.loads(deque(journal, maxlen=1)[0])["at"])
+
+
 def agents(bench: Bench) -> None:
     """The master is real, with its journal and store. Its agents answer at once, and run nothing.
 
-    They are processes on the same machine, and the time is that of the whole command.
+    They are processes on the same machine. The rate is that from the scheduler's start to the last
+    job's end; the whole command also reads the jobs, starts the agents and closes the store.
     """
     bench.heading("agents", f"{JOBS:,} jobs on {AGENTS:,} agents that only say that each ended")
     tools = bench.folder / "tools"
@@ -136,15 +144,17 @@ def agents(bench: Bench) -> None:
             with bench.running(on_pretend_nodes(corun, tools, AGENTS)) as master:
                 # Once it is reaped, its time is mixed with that of its agents.
                 os.waitid(os.P_PID, master.pid, os.WEXITED | os.WNOWAIT)
-                samples["rate"].append(JOBS / (time.perf_counter() - start))
+                samples["whole"].append(JOBS / (time.perf_counter() - start))
                 samples["cpu"].append(cpu_seconds(master.pid) / JOBS * 1e6)
                 _, status, usage = os.wait4(master.pid, 0)
                 master.returncode = os.waitstatus_to_exitcode(status)
                 samples["memory"].append(usage.ru_maxrss * 1024 / 1e6)
+            samples["rate"].append(JOBS / last_step(Path(corun.variables["CORUN_HOME"])))
     rate, memory = samples["rate"], samples["memory"]
     is_fast, is_small = statistics.median(rate) >= STARTS_TARGET, max(memory) < MEGABYTES_TARGET
     bench.row("job starts", spread(rate, ",.0f", "a second"), f"{STARTS_TARGET:,}", is_fast)
-    bench.row("master's CPU time", spread(samples["cpu"], ".0f", "us a job"))
+    bench.row("over the whole command", spread(samples["whole"], ",.0f", "a second"))
+    bench.row("master's CPU time, in all", spread(samples["cpu"], ".0f", "us a job"))
     bench.row("master's memory", spread(memory, ".0f", "MB"), f"{MEGABYTES_TARGET} MB", is_small)
 
 
