@@ -34,6 +34,7 @@ impl Venue<'_> {
         let named = |(node, cores)| (self.cluster.nodes[node].name.as_str(), cores);
         let hosts = Hosts(allocation.shares().map(named).collect());
         let hostfile = spec.is_distributed().then(|| log.with_extension("hosts"));
+        let rotation = hostfile.as_ref().map(|_| log.with_extension("ranks"));
         let mut settings =
             Vec::from_iter(checkpoints.map(|folder| (Setting::Checkpoint, folder.into())));
         if let Some(file) = &hostfile {
@@ -47,7 +48,7 @@ impl Venue<'_> {
         };
         if self.is_slurm {
             // The job's own `env` comes later, and so prevails.
-            command.environment.splice(..0, job_variables(&hosts, hostfile.as_deref()));
+            command.environment.splice(..0, job_variables(&hosts, rotation.as_deref()));
         }
         StartOrder {
             attempt,
@@ -55,7 +56,9 @@ impl Venue<'_> {
             command,
             cpus: allocation.cpus.clone(),
             class: allocation.cache.and_then(CacheShare::class),
-            hostfile: hostfile.map(|path| (path.into(), hosts.file())),
+            hostfiles: (hostfile.map(|path| (path.into(), hosts.file())).into_iter())
+                .chain(rotation.map(|path| (path.into(), hosts.rotation())))
+                .collect(),
             log: log.into(),
         }
     }

@@ -109,7 +109,7 @@ pub struct StartOrder {
     pub class: Option<CacheClass>,
     pub log: OsString,
     /// A path and its text, to be written first.
-    pub hostfile: Option<(OsString, String)>,
+    pub hostfiles: Vec<(OsString, String)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -51,10 +51,12 @@ pub struct Particulars {
     pub span: Option<Span>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Span {
     Exactly(NonZeroU32),
     Any,
+    /// Read off an `srun`, with its `-N`. It counts as one node until it is settled against a cluster.
+    Inferred(Option<NonZeroU32>),
 }
 
 /// Where a job may run.

@@ -210,6 +210,22 @@ fn launchers_keep_to_the_nodes_that_a_job_is_given() {
 
 #[test]
 #[ignore = "needs Debian's Slurm, and root"]
+fn an_srun_in_the_command_gets_the_nodes_that_it_asks_for() {
+    let slurm = Sandbox::start();
+    for (flags, nodes) in [
+        ("-N2 -n2", "n1 n2"),
+        ("-N2 -n2 -c2", "n1 n2"),
+        ("-N3", "n1 n2 n3"),
+        ("-N2 --ntasks-per-node=2", "n1 n1 n2 n2"),
+        ("-n4", "n1 n1 n2 n2"),
+    ] {
+        let run = format!("./corun run --ignore-load 'srun {flags} printenv' ::: SLURMD_NODENAME");
+        assert_eq!(sorted(&slurm.allocate_all(&run).finish().exits(0).output), nodes, "{flags}");
+    }
+}
+
+#[test]
+#[ignore = "needs Debian's Slurm, and root"]
 fn a_user_other_than_root_needs_nothing_installed() {
     let slurm = Sandbox::start();
     slurm.user.write("go", "");

@@ -1,6 +1,5 @@
 //! Expands settings into jobs, whichever way they were written.
 
-use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use super::checkpoint::USUAL_RETRIES;
@@ -14,7 +13,7 @@ use super::surroundings::Surroundings;
 use super::template::{Syntax, Template, Value, Values};
 use super::{Batch, app, synthetic, target};
 use crate::formats::{InputError, Origin};
-use crate::model::{Cores, Fingerprint, Job, Particulars, Seconds, Span, Widths};
+use crate::model::{Cores, Fingerprint, Job, Particulars, Seconds, Widths};
 
 pub const MOST_JOBS: usize = 1_000_000;
 
@@ -131,9 +130,7 @@ impl Builder {
                 surroundings: self.surroundings.clone(),
             };
             let outline = recipe.script(Template::outline);
-            if Parallelism::of(&outline, None).uses_srun {
-                particulars.span.get_or_insert(Span::Exactly(NonZeroU32::MIN));
-            }
+            particulars.span = particulars.span.or_else(|| Parallelism::of(&outline, None).span);
             recipe.is_distributed = particulars.span.is_some();
             Ok(Family {
                 settings,

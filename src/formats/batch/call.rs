@@ -1,7 +1,10 @@
 //! Looks through wrappers and launchers to the program that a command really runs.
 
+use std::num::NonZeroU32;
+
 use super::script::{Script, SimpleCommand, Word, assignment, file_name, text};
 use super::template::CORES_MARK;
+use crate::model::Span;
 
 /// A number of ranks or threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +37,8 @@ pub struct Call<'script> {
     pub arguments: &'script [Word],
     /// `None` without an MPI launcher.
     pub ranks: Option<Count>,
-    pub uses_srun: bool,
+    /// The nodes that an `srun` asks for.
+    pub span: Option<Span>,
     /// An `OMP_NUM_THREADS` that is set before the program.
     pub openmp_threads: Option<Count>,
 }
@@ -49,7 +53,7 @@ const LAUNCHERS: &[&str] = &["mpirun", "mpiexec", "orterun", "prterun", "srun"];
 
 const LAUNCHER_OPTIONS: &str = "n np c N x H host hosts hostfile machinefile f ppn npernode \
     map-by bind-to rank-by wdir wd prefix rankfile cpu-set ntasks nodes cpus-per-task p t J w o e \
-    partition time mem mpi gres cpu-bind m distribution nodelist";
+    partition time mem mpi gres cpu-bind m distribution nodelist ntasks-per-node";
 const LAUNCHER_PAIRS: &str = "mca gmca prtemca pmixmca genv env";
 
 /// Each wrapper, its options that take a value, and how many operands precede the program.
@@ -86,7 +90,7 @@ impl<'script> Call<'script> {
             program: &[],
             arguments: &[],
             ranks: None,
-            uses_srun: false,
+            span: None,
             openmp_threads: None,
         };
         let mut words = &command.words[..];
@@ -102,7 +106,13 @@ impl<'script> Call<'script> {
                 let ranks = option_value(options, "-np --np -n --n --ntasks");
                 call.ranks = Some(ranks.map_or(Count::Unknown, Count::read));
                 if name == "srun" {
-                    call.uses_srun = true;
+                    let number = |names| Count::read(option_value(options, names)?).literal();
+                    let nodes = number("-N --nodes");
+                    call.span = Some(Span::Inferred(nodes.and_then(NonZeroU32::new)));
+                    if let (None, Some(nodes)) = (ranks, nodes) {
+                        let each = number("--ntasks-per-node").unwrap_or(1);
+                        call.ranks = Some(Count::Literal(nodes.saturating_mul(each)));
+                    }
                     let threads = option_value(options, "-c --cpus-per-task");
                     call.openmp_threads = threads.map(Count::read);
                 }

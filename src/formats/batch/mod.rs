@@ -33,6 +33,7 @@ mod variables;
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 use std::path::Path;
+use std::sync::Arc;
 
 pub use arguments::{Separators, is_separator};
 pub use builder::{MOST_JOBS, product};
@@ -71,8 +72,15 @@ impl Batch {
         sizes.sort_unstable_by(|left, right| right.cmp(left));
         let total: Cores = sizes.iter().copied().sum();
         for (job, spec) in self.jobs.values_mut().zip(self.specs.values()) {
+            // On a single machine, an `srun` finds its own nodes.
+            if let Some(Span::Inferred(count)) = job.span().filter(|_| sizes.len() > 1) {
+                let is_wide = spec.width_is_inferred && job.widths.narrowest() > sizes[0];
+                if let Some(span) = count.map(Span::Exactly).or(is_wide.then_some(Span::Any)) {
+                    Arc::make_mut(job.particulars.get_or_insert_default()).span = Some(span);
+                }
+            }
             let (count, most) = match job.span() {
-                None | Some(Span::Exactly(NonZeroU32::MIN)) => continue,
+                None | Some(Span::Exactly(NonZeroU32::MIN) | Span::Inferred(_)) => continue,
                 Some(Span::Any) => (None, total),
                 Some(Span::Exactly(count)) => {
                     let smallest = sizes.get(count.get() as usize - 1).ok_or_else(|| {

@@ -2,7 +2,7 @@
 
 use super::call::{Call, Count, is_among, option_value};
 use super::script::Script;
-use crate::model::Cores;
+use crate::model::{Cores, Span};
 
 /// Options that mean threads on these programs alone.
 const THREAD_OPTIONS: &[(&str, &str)] = &[
@@ -33,7 +33,8 @@ pub struct Parallelism {
     pub ranks: Option<Count>,
     /// The user sets `OMP_NUM_THREADS` in the command.
     pub sets_openmp: bool,
-    pub uses_srun: bool,
+    /// The most nodes that an `srun` asks for.
+    pub span: Option<Span>,
     gromacs: Option<Gromacs>,
 }
 
@@ -55,7 +56,7 @@ impl Parallelism {
     fn scan(&mut self, script: &Script, mut exported: Option<Count>, depth: usize) {
         for call in script.commands.iter().map(Call::of) {
             self.sets_openmp |= call.openmp_threads.is_some();
-            self.uses_srun |= call.uses_srun;
+            self.span = self.span.max(call.span);
             let openmp_threads = call.openmp_threads.or(exported);
             if call.program.is_empty() {
                 exported = openmp_threads;

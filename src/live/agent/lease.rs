@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::io::Write;
 
+use super::warden::Note;
 use crate::linux::clock::since_boot;
 use crate::live::Lease;
-use crate::live::protocol::{Report, Request};
+use crate::live::protocol::{Report, Request, encode};
 use crate::model::Seconds;
 
 pub struct Leaseholder {
@@ -81,13 +82,21 @@ impl Tenure {
         Self { holder: Leaseholder::new(lease, since_boot()), lease, warden, told: Seconds::NEVER }
     }
 
-    /// The warden hears of a new deadline before any job starts under it.
+    /// The warden hears of a new deadline, and of lodgers, before any job starts under them.
     pub fn screen(&mut self, requests: Vec<Request>) -> Vec<Request> {
         let due = self.holder.screen(requests, since_boot());
         let deadline = self.holder.deadline() + self.lease.overrun();
-        if let Some(warden) = self.warden.as_mut().filter(|_| deadline != self.told) {
+        let lodgers = due.iter().filter_map(|request| match request {
+            Request::Lodge(mark) => Some(Note::Lodged(mark.clone())),
+            Request::Evict(mark) => Some(Note::Evicted(mark.clone())),
+            _ => None,
+        });
+        let renewal = (deadline != self.told).then_some(Note::Deadline(deadline));
+        let mut notes = Vec::new();
+        lodgers.chain(renewal).for_each(|note| encode(&note, &mut notes));
+        if let Some(warden) = &mut self.warden {
             // Without a warden, the agent still keeps to the lease itself.
-            warden.write_all(&deadline.0.to_le_bytes()).ok();
+            warden.write_all(&notes).ok();
         }
         self.told = deadline;
         due

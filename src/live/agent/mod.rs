@@ -95,11 +95,14 @@ fn move_in(Tenancy { folder, token, crashed, .. }: &Tenancy) -> Result<()> {
     std::env::set_current_dir(folder).with_context(|| {
         format!("it cannot enter {}, which must be on a shared file system", folder.display())
     })?;
-    let home = Path::new(token).parent().unwrap_or(Path::new("/")).display();
+    let home = Path::new(token).parent().unwrap_or(Path::new("/"));
     ensure!(
         Path::new(token).exists(),
-        "it does not see {home}: set CORUN_HOME to a folder on a shared file system"
+        "it does not see {}: set CORUN_HOME to a folder on a shared file system",
+        home.display()
     );
+    tempfile::tempfile_in(home)
+        .with_context(|| format!("it cannot write to {}", home.display()))?;
     crashed.iter().for_each(|run| end_survivors(run));
     Ok(())
 }

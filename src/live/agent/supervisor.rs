@@ -145,8 +145,8 @@ impl Supervisor {
     }
 
     fn start(&mut self, order: StartOrder) {
-        let StartOrder { attempt, mark, mut command, cpus, class, log, hostfile } = order;
-        let written = hostfile.map_or(Ok(()), |(path, text)| std::fs::write(path, text));
+        let StartOrder { attempt, mark, mut command, cpus, class, log, hostfiles } = order;
+        let written = hostfiles.into_iter().try_for_each(|(path, text)| std::fs::write(path, text));
         let (log, streams) = match written.and_then(|()| Log::create(log.into())) {
             Ok(files) => files,
             Err(error) => {

@@ -2,27 +2,42 @@
 //!
 //! On the master's own machine the master does that.
 
+use std::collections::BTreeSet;
 use std::env;
-use std::io::{self, Read};
+use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
 use rustix::event::{PollFd, PollFlags};
+use serde::{Deserialize, Serialize};
 
 use crate::linux::clock::since_boot;
 use crate::linux::freezer::Freezer;
-use crate::linux::process::{Pid, adopt_orphans, kill_descendants, reap};
+use crate::linux::process::{Pid, adopt_orphans, kill_descendants, kill_marked, reap};
 use crate::linux::signals::{Signals, wait};
+use crate::live::ATTEMPT_VARIABLE;
+use crate::live::protocol::{Decoder, GREETING};
 use crate::live::slurm::is_step_variable;
 use crate::model::{Exit, Seconds};
 
-/// The agent has the warden's streams, and writes each new deadline to a pipe.
+/// What an agent tells its warden.
+#[derive(Serialize, Deserialize)]
+pub enum Note {
+    /// On the clock since boot.
+    Deadline(Seconds),
+    /// Processes with this mark are Slurm's children, so the warden would not find them as descendants.
+    Lodged(String),
+    Evicted(String),
+}
+
+/// The agent has the warden's streams, and writes its notes to a pipe.
 pub fn guard() -> Result<()> {
     adopt_orphans()?;
     let mut signals = Signals::catch(&[SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2])?;
-    let (mut deadlines, writer) = io::pipe()?;
+    let (notes, mut writer) = io::pipe()?;
+    writer.write_all(GREETING.as_bytes())?;
     let mut agent = Command::new(env::current_exe()?);
     // By a path, so that no job inherits it.
     agent.args(["agent", "--warden", &format!("/proc/{}/fd/{}", Pid::this(), writer.as_raw_fd())]);
@@ -33,15 +48,20 @@ pub fn guard() -> Result<()> {
     // It is reaped below, with the orphans.
     let agent = Pid(agent.spawn().context("cannot start the agent")?.id() as i32);
 
-    let mut deadline = Seconds::NEVER;
+    let (mut deadline, mut lodgers, mut decoder) =
+        (Seconds::NEVER, BTreeSet::new(), Decoder::new());
     let ending = loop {
         let mut sources =
-            [PollFd::new(&deadlines, PollFlags::IN), PollFd::new(&signals, PollFlags::IN)];
+            [PollFd::new(&notes, PollFlags::IN), PollFd::new(&signals, PollFlags::IN)];
         wait(&mut sources, Some((deadline - since_boot()).to_duration()))?;
         if !sources[0].revents().is_empty() {
-            let mut bytes = [0; 8];
-            deadlines.read_exact(&mut bytes)?;
-            deadline = Seconds(f64::from_le_bytes(bytes));
+            for note in decoder.receive(&notes)?.unwrap_or_default() {
+                match note {
+                    Note::Deadline(next) => deadline = next,
+                    Note::Lodged(mark) => drop(lodgers.insert(mark)),
+                    Note::Evicted(mark) => drop(lodgers.remove(&mark)),
+                }
+            }
         } else if since_boot() >= deadline {
             break Some("was stuck past its lease".to_owned());
         }
@@ -55,6 +75,9 @@ pub fn guard() -> Result<()> {
         }
     };
     kill_descendants(&[]);
+    if !lodgers.is_empty() {
+        kill_marked(ATTEMPT_VARIABLE, |mark| lodgers.contains(mark));
+    }
     ending.map_or(Ok(()), |cause| {
         Freezer::remove_stale();
         Err(anyhow::anyhow!("the agent {cause}"))

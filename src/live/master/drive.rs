@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use libc::{SIGKILL, SIGTERM};
+use libc::{SIGKILL, SIGTERM, SIGUSR1};
 
 use super::fleet::{Fleet, News};
 use super::{Cut, Purpose};
@@ -170,7 +170,7 @@ impl<'run> Drive<'run> {
     fn start(&mut self, attempt: AttemptId, allocation: &Allocation, fleet: &mut Fleet) {
         let mut order = self.purpose.order(attempt, allocation);
         let node = self.only.unwrap_or(allocation.node);
-        let lodging = (fleet.is_remote() && order.hostfile.is_some()).then(|| {
+        let lodging = (fleet.is_remote() && !order.hostfiles.is_empty()).then(|| {
             let mark = format!("{}/{}", order.mark, attempt.number);
             order.command.environment.push((ATTEMPT_VARIABLE.into(), mark.as_str().into()));
             let further = allocation.further.iter().map(|&(node, _)| node);
@@ -225,7 +225,7 @@ impl<'run> Drive<'run> {
                     return;
                 };
                 (held.output, held.has_ended) = (output, true);
-                let is_signalled = [SIGTERM, SIGKILL]
+                let is_signalled = [SIGTERM, SIGKILL, SIGUSR1]
                     .map(|signal| Some(128 + signal))
                     .contains(&outcome.exit.code());
                 let has_failed = outcome.exit != Exit::SUCCESS && outcome.parting == Parting::Plain;
@@ -244,6 +244,10 @@ impl<'run> Drive<'run> {
                 if self.attempts.get(&attempt).is_some_and(is_there) =>
             {
                 self.purpose.noticed(attempt.job, notice)
+            }
+            Report::CannotLog(error) if fleet.is_remote() => {
+                let name = words::label(self.scheduler.node_name(node));
+                self.stop_starting(&format!("on node {name}: {error}"));
             }
             Report::CannotLog(error) => self.stop_starting(&error),
             Report::CacheLost(cause) => {
@@ -291,6 +295,8 @@ impl<'run> Drive<'run> {
             if self.attempts[&attempt].nodes().iter().any(|&node| fleet.is_fenced(node)) {
                 (outcome.exit, outcome.parting) = (Exit::Lost, Parting::Struck);
             }
+            // Slurm's signal reached the job before corun's did.
+            outcome.killed |= self.cut == Some(Cut::TimeLimit);
             self.tell(Event::Ended { attempt, outcome });
         }
     }

@@ -151,7 +151,7 @@ impl Purpose for TrialRun<'_> {
                 cpus,
                 class,
                 log: log.into(),
-                hostfile: None,
+                hostfiles: Vec::new(),
             };
         };
         // Each run does all of the job, so it must find no checkpoint.

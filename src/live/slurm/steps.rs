@@ -85,14 +85,21 @@ impl Hosts<'_> {
         self.list(|name, cores| format!("{name}:{cores}"))
     }
 
-    /// A line for each core.
+    /// A line for each core. MPICH needs those of a node to be together.
     pub fn file(&self) -> String {
         self.0.iter().map(|(name, cores)| format!("{name}\n").repeat(cores.0 as usize)).collect()
     }
+
+    /// The same with the nodes in turn, since `srun` takes only the first lines for fewer ranks than cores.
+    pub fn rotation(&self) -> String {
+        let most = self.0.iter().map(|(_, cores)| cores.0).max().unwrap_or(0);
+        let turn = |core| self.0.iter().filter(move |(_, cores)| core < cores.0);
+        (0..most).flat_map(turn).map(|(name, _)| format!("{name}\n")).collect()
+    }
 }
 
-/// Makes a job's part of the allocation look like all of it. Only a job with a `hostfile` starts steps.
-pub fn job_variables(hosts: &Hosts<'_>, hostfile: Option<&Path>) -> Vec<(OsString, OsString)> {
+/// Makes a job's part of the allocation look like all of it. Only a job with a file of its `rotation` starts steps.
+pub fn job_variables(hosts: &Hosts<'_>, rotation: Option<&Path>) -> Vec<(OsString, OsString)> {
     let (names, counts) = (hosts.names(), hosts.list(|_, cores| cores.to_string()));
     let tasks = hosts.0.iter().map(|&(_, cores)| cores).sum::<Cores>().to_string();
     let nodes = hosts.0.len().to_string();
@@ -111,14 +118,14 @@ pub fn job_variables(hosts: &Hosts<'_>, hostfile: Option<&Path>) -> Vec<(OsStrin
         ]
         .map(|(name, value)| (OsString::from(name), OsString::from(value))),
     );
-    let Some(hostfile) = hostfile else {
+    let Some(rotation) = rotation else {
         let unset = STAY_HERE.into_iter().filter(|(name, _)| env::var_os(name).is_none());
         variables.extend(unset.map(|(name, value)| (name.into(), value.into())));
         return variables;
     };
     // Slurm would bind each job's ranks to the same first cores of a node that they share.
     variables.push(("SLURM_CPU_BIND".into(), "none".into()));
-    variables.push(("SLURM_HOSTFILE".into(), hostfile.into()));
+    variables.push(("SLURM_HOSTFILE".into(), rotation.into()));
     variables.extend(LAUNCHER_ARGUMENTS.map(|name| {
         let own = env::var(name).map(|own| own + " ").unwrap_or_default();
         (name.into(), format!("{own}--nodelist={names}").into())

@@ -246,3 +246,31 @@ fn a_job_that_spans_a_lost_node_starts_again_on_the_others() {
     assert_eq!(column(&run.finish().exits(0).json(), "attempts"), "2");
     assert_eq!(crate::user::sorted(&slurm.user.read("ranks")), "n1 n1 n2 n3");
 }
+
+#[test]
+#[ignore = "needs Debian's Slurm, and root"]
+fn ranks_that_slurm_started_end_with_a_killed_agent() {
+    let slurm = Sandbox::start();
+    slurm.user.write(
+        "rank.sh",
+        "exec 9> rank.lock; flock -n 9 || echo >> twice; echo >> starts; until [ -e go ]; do sleep 0.1; done",
+    );
+    let run = slurm.allocate_all(
+        "./corun run --ignore-load --lease 3s 'echo $PPID > agent; srun -n1 bash {}' ::: rank.sh",
+    );
+    slurm.user.await_file("starts");
+    slurm.user.await_process("agent").signal(Signal::KILL);
+    eventually("it has started again", || slurm.user.read("starts").len() == 2);
+    slurm.user.write("go", "");
+    run.finish().exits(0);
+    assert!(!slurm.user.has("twice"));
+}
+
+#[test]
+#[ignore = "needs Debian's Slurm, and root"]
+fn jobs_that_die_of_the_warning_signal_have_not_failed() {
+    let (slurm, run) = started();
+    slurm.shell("scancel --signal=USR1 1").exits(0);
+    assert_eq!(column(&run.finish().exits(130).json(), "status"), "cancelled cancelled cancelled");
+    slurm.resume();
+}

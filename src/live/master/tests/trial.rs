@@ -144,7 +144,7 @@ impl Purpose for Record {
             cpus: allocation.cpus.clone(),
             class: None,
             log: Default::default(),
-            hostfile: (!allocation.further.is_empty()).then(Default::default),
+            hostfiles: vec![Default::default(); allocation.further.len()],
         }
     }
 
