@@ -19,6 +19,7 @@ use crate::store::Home;
 use crate::store::measurements::{Key, Store};
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  corun data import times.csv && corun data list")]
 pub struct Arguments {
     #[command(subcommand)]
     action: Option<Action>,
@@ -30,8 +31,10 @@ pub struct Arguments {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Show what is known about each app on each machine (the default)
+    #[command(after_help = "Example:\n  corun data list --app xz")]
     List(Filter),
     /// Add the rows of measurement tables: all of them, or on any error none
+    #[command(after_help = "Example:\n  corun data import times.csv --machine skylake")]
     Import {
         /// CSV with the columns `app` and `seconds`, or a matrix of pairs; - for standard input
         #[arg(required = true, value_name = "FILE")]
@@ -41,6 +44,7 @@ enum Action {
         machine: Option<String>,
     },
     /// Write measurements as a table
+    #[command(after_help = "Example:\n  corun data export times.csv")]
     Export {
         /// Where to write [default: standard output]
         file: Option<PathBuf>,
@@ -48,6 +52,7 @@ enum Action {
         filter: Filter,
     },
     /// Remove measurements
+    #[command(after_help = "Example:\n  corun data forget xz")]
     Forget {
         #[arg(value_name = "APP")]
         apps: Vec<String>,

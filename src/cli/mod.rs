@@ -9,8 +9,10 @@ mod data;
 mod doctor;
 mod generate;
 mod kernel;
+mod manual;
 mod matching;
 mod nodes;
+mod output;
 mod plan;
 mod policy;
 mod predict;
@@ -24,16 +26,14 @@ mod synthetic;
 mod threads;
 mod wrap;
 
-use std::io::Write;
+use std::ffi::OsString;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
 
+use self::output::{Outlet, print, print_json, print_report};
 use crate::live::agent;
-
-/// The `version` of every JSON value. Fields are added under it, and never changed or removed.
-const JSON_VERSION: u32 = 1;
 
 /// How a command ended, when it was not by bad input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +47,14 @@ const BAD_INPUT: u8 = 2;
 
 /// Runs commands side by side, and learns core counts and order so that the batch ends sooner.
 #[derive(Parser)]
-#[command(name = "corun", version, max_term_width = 100)]
+#[command(
+    name = "corun",
+    version,
+    max_term_width = 100,
+    after_help = "Examples:
+  corun run 'xz -k -T{cores} {}' ::: *.tar
+  corun help run"
+)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -87,6 +94,10 @@ enum Command {
     Cpi(cpi::Arguments),
     /// Do the work of a synthetic job, in phases between barriers
     Synthetic(Box<synthetic::Arguments>),
+    /// Print the script with which a shell completes corun's commands and flags
+    Completions(manual::CompletionsArguments),
+    /// Print the manual page, or write one for each command
+    Man(manual::ManArguments),
     /// Run jobs for a master, which speaks on standard input and output
     #[command(hide = true)]
     Agent {
@@ -99,6 +110,7 @@ enum Command {
     Warden,
 }
 
+/// Parses the command line, and runs the command.
 pub fn main() -> ExitCode {
     match dispatch(Arguments::parse().command) {
         Ok(exit) => ExitCode::from(exit as u8),
@@ -110,14 +122,27 @@ pub fn main() -> ExitCode {
     }
 }
 
+/// The JSON of a command that runs nothing, for the library.
+pub fn answer(words: impl Iterator<Item = OsString>) -> Result<String> {
+    let mut json = String::new();
+    let outlet = Outlet::Caller(&mut json);
+    match Arguments::try_parse_from(std::iter::once("corun".into()).chain(words))?.command {
+        Command::Plan(arguments) => plan::run(*arguments, outlet)?,
+        Command::Match(arguments) => matching::run(*arguments, outlet)?,
+        Command::Simulate(arguments) => simulate::run(*arguments, outlet)?,
+        _ => bail!("this command is not in the library"),
+    };
+    Ok(json)
+}
+
 fn dispatch(command: Command) -> Result<Exit> {
     match command {
         Command::Run(arguments) => run::run(*arguments),
-        Command::Plan(arguments) => plan::run(*arguments),
+        Command::Plan(arguments) => plan::run(*arguments, Outlet::StandardOutput),
         Command::Profile(arguments) => profile::run(*arguments),
-        Command::Match(arguments) => matching::run(*arguments),
+        Command::Match(arguments) => matching::run(*arguments, Outlet::StandardOutput),
         Command::Predict(arguments) => predict::run(arguments),
-        Command::Simulate(arguments) => simulate::run(*arguments),
+        Command::Simulate(arguments) => simulate::run(*arguments, Outlet::StandardOutput),
         Command::Wrap(arguments) => wrap::run(arguments),
         Command::Coschedule(arguments) => coschedule::run(*arguments),
         Command::Status(arguments) => status::run(arguments),
@@ -129,6 +154,8 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Agent { warden } => agent::serve(warden.as_deref()).map(|()| Exit::Success),
         Command::Warden => agent::guard().map(|()| Exit::Success),
         Command::Doctor(arguments) => doctor::run(arguments),
+        Command::Completions(arguments) => manual::completions(arguments),
+        Command::Man(arguments) => manual::man(arguments),
         Command::Data(arguments) => data::run(arguments),
     }
 }
@@ -137,33 +164,4 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error
         .downcast_ref::<std::io::Error>()
         .is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
-}
-
-/// Unlike `println!`, this takes a closed pipe for an error and not for a bug.
-fn print(text: impl std::fmt::Display) -> Result<()> {
-    Ok(writeln!(std::io::stdout(), "{text}")?)
-}
-
-fn print_report<Report: serde::Serialize>(
-    report: &Report,
-    as_json: bool,
-    text: impl FnOnce(&Report) -> String,
-) -> Result<()> {
-    if as_json { print_json(report) } else { print(text(report)) }
-}
-
-/// Prints `fields`, a struct, as the one JSON value of a command.
-fn print_json(fields: &impl serde::Serialize) -> Result<()> {
-    #[derive(serde::Serialize)]
-    struct Versioned<'fields, Fields> {
-        version: u32,
-        #[serde(flatten)]
-        fields: &'fields Fields,
-    }
-
-    let mut output = std::io::BufWriter::new(std::io::stdout().lock());
-    serde_json::to_writer(&mut output, &Versioned { version: JSON_VERSION, fields })
-        .map_err(std::io::Error::from)?;
-    writeln!(output)?;
-    Ok(output.flush()?)
 }

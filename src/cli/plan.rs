@@ -10,7 +10,7 @@ use super::checks::{
 };
 use super::policy::Workload;
 use super::scheduling::SchedulingArguments;
-use super::{Exit, print_report};
+use super::{Exit, Outlet};
 use crate::formats::cluster;
 use crate::learn::{Knowledge, Trust};
 use crate::linux::machine::Machine;
@@ -32,7 +32,7 @@ pub struct Arguments {
     json: bool,
 }
 
-pub fn run(arguments: Arguments) -> Result<Exit> {
+pub fn run(arguments: Arguments, outlet: Outlet<'_>) -> Result<Exit> {
     arguments.scheduling.settings(Workload::Batch)?;
     let mut setup = arguments.scheduling.load()?;
     let (nodes, obstacle) = match &arguments.cluster {
@@ -64,6 +64,6 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
 
     let stints = sim::plan(&batch.jobs, &done, &cluster, &predictions, settings);
     let report = PlanReport::new(batch, &cluster, &stints, settings);
-    print_report(&report, arguments.json, |report| report.text())?;
+    outlet.deliver(&report, arguments.json, |report| report.text())?;
     Ok(Exit::Success)
 }

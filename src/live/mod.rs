@@ -4,7 +4,7 @@ pub mod agent;
 pub mod master;
 mod order;
 pub mod profiling;
-mod protocol;
+pub mod protocol;
 pub mod slurm;
 mod waiting;
 

@@ -12,6 +12,7 @@ pub mod simulation;
 mod view;
 pub mod words;
 
+use std::cell::RefCell;
 use std::io::{self, Write};
 
 use comfy_table::{Row, Table, presets};
@@ -34,5 +35,23 @@ pub fn table<Header: Into<Row>, Cells: Into<Row>>(
 
 /// Tells the user something on standard error. If that is closed, there is nobody to tell.
 pub fn say(message: impl std::fmt::Display) {
-    writeln!(io::stderr(), "corun: {message}").ok();
+    OVERHEARD.with_borrow_mut(|overheard| match overheard {
+        Some(messages) => messages.push(message.to_string()),
+        None => drop(writeln!(io::stderr(), "corun: {message}")),
+    })
+}
+
+thread_local! {
+    static OVERHEARD: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
+}
+
+/// Keeps what `work` says on this thread off standard error, which is not a library's to write to.
+pub fn overhear<Output>(work: impl FnOnce() -> Output) -> (Output, Vec<String>) {
+    OVERHEARD.set(Some(Vec::new()));
+    let output = work();
+    (output, OVERHEARD.take().unwrap_or_default())
+}
+
+pub fn is_overheard() -> bool {
+    OVERHEARD.with_borrow(Option::is_some)
 }

@@ -24,6 +24,7 @@ const LITTLE_SPACE: Bytes = Bytes::mebibytes(100);
 const LONGEST_LIST: usize = 16;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  corun doctor\n  corun doctor --test-cache")]
 pub struct Arguments {
     /// Print one JSON value
     #[arg(long)]

@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 
 use self::table::Table;
 use super::batch::BatchArguments;
-use super::{Exit, print, print_json};
+use super::{Exit, Outlet};
 use crate::formats::batch::Batch;
 use crate::formats::cluster;
 use crate::policy::pair::matching::{self, Audit, DEFAULT_THRESHOLD, Method, Penalties, Problem};
@@ -59,7 +59,7 @@ pub struct Arguments {
     batch: BatchArguments,
 }
 
-pub fn run(arguments: Arguments) -> Result<Exit> {
+pub fn run(arguments: Arguments, outlet: Outlet<'_>) -> Result<Exit> {
     let batch = arguments.batch.load()?;
     for method in [arguments.pair].into_iter().chain(arguments.against) {
         check_size(method, &batch, arguments.group_size)?;
@@ -89,11 +89,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         unmeasured_pairs: judge.unmeasured_pairs,
     };
     let report = MatchReport::new(&batch, &scored, &outcome);
-    if arguments.json {
-        print_json(&report)?
-    } else {
-        print(report.text(arguments.all))?
-    }
+    outlet.deliver(&report, arguments.json, |report| report.text(arguments.all))?;
     Ok(Exit::Success)
 }
 

@@ -23,6 +23,9 @@ use crate::store::Home;
 use crate::store::measurements::Store;
 
 #[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  corun predict --data times.csv asked.csv\n  corun predict --data times.csv --validate"
+)]
 pub struct Arguments {
     /// CSV of rows to predict, with the column `app` and any of `machine`, `cores`, `ways` and
     /// `beside`; - for standard input

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::policy::PolicyArguments;
-use super::{Exit, print_report};
+use super::{Exit, Outlet};
 use crate::formats::batch::is_job_file;
 use crate::formats::quantity::parse_seconds;
 use crate::formats::schedule::{Row, write_evalys, write_swf};
@@ -99,7 +99,7 @@ fn parse_noise(text: &str) -> Result<f64> {
     Ok(noise)
 }
 
-pub fn run(arguments: Arguments) -> Result<Exit> {
+pub fn run(arguments: Arguments, outlet: Outlet<'_>) -> Result<Exit> {
     for path in &arguments.schedule {
         ensure!(
             arguments.policy.is_single(),
@@ -120,7 +120,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     } else {
         log::simulate(&arguments)?
     };
-    print_report(&report, arguments.json, |report| report.text())?;
+    outlet.deliver(&report, arguments.json, |report| report.text())?;
     Ok(Exit::Success)
 }
 

@@ -1,0 +1,57 @@
+//! Where a command's result goes.
+
+use std::io::{self, BufWriter, Write};
+
+use anyhow::Result;
+use serde::Serialize;
+
+/// The `version` of every JSON value. Fields are added under it, and never changed or removed.
+const JSON_VERSION: u32 = 1;
+
+#[derive(Serialize)]
+struct Versioned<'fields, Fields> {
+    version: u32,
+    #[serde(flatten)]
+    fields: &'fields Fields,
+}
+
+pub enum Outlet<'caller> {
+    StandardOutput,
+    /// A user of the library, who gets JSON.
+    Caller(&'caller mut String),
+}
+
+impl Outlet<'_> {
+    pub fn deliver<Report: Serialize>(
+        self,
+        report: &Report,
+        as_json: bool,
+        text: impl FnOnce(&Report) -> String,
+    ) -> Result<()> {
+        let Self::Caller(json) = self else { return print_report(report, as_json, text) };
+        *json = serde_json::to_string(&Versioned { version: JSON_VERSION, fields: report })?;
+        Ok(())
+    }
+}
+
+/// Unlike `println!`, this takes a closed pipe for an error and not for a bug.
+pub fn print(text: impl std::fmt::Display) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{text}")?)
+}
+
+pub fn print_report<Report: Serialize>(
+    report: &Report,
+    as_json: bool,
+    text: impl FnOnce(&Report) -> String,
+) -> Result<()> {
+    if as_json { print_json(report) } else { print(text(report)) }
+}
+
+/// Prints `fields`, a struct, as the one JSON value of a command.
+pub fn print_json(fields: &impl Serialize) -> Result<()> {
+    let mut output = BufWriter::new(io::stdout().lock());
+    serde_json::to_writer(&mut output, &Versioned { version: JSON_VERSION, fields })
+        .map_err(io::Error::from)?;
+    writeln!(output)?;
+    Ok(output.flush()?)
+}
