@@ -75,6 +75,11 @@ pub fn load_job_file(path: &Path) -> Result<Batch> {
 }
 
 impl BatchArguments {
+    /// The words, any of which may name a file.
+    pub fn inputs(&self) -> impl Iterator<Item = &Path> {
+        self.words.iter().map(Path::new)
+    }
+
     pub fn load(&self) -> Result<Batch> {
         if let Some((flag, advice)) = self.foreign.0 {
             bail!(

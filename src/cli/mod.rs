@@ -15,6 +15,7 @@ mod plan;
 mod policy;
 mod predict;
 mod profile;
+mod report;
 mod resilience;
 mod run;
 mod scheduling;
@@ -73,6 +74,8 @@ enum Command {
     Wrap(wrap::Arguments),
     /// Simulate parallel jobs that share nodes, message by message
     Coschedule(Box<coschedule::Arguments>),
+    /// Draw a run as one HTML page, or export it as a trace
+    Report(report::Arguments),
     /// List runs and their jobs
     Status(status::Arguments),
     /// Show what this machine offers, what is missing and what that costs
@@ -120,6 +123,7 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Simulate(arguments) => simulate::run(*arguments),
         Command::Wrap(arguments) => wrap::run(arguments),
         Command::Coschedule(arguments) => coschedule::run(*arguments),
+        Command::Report(arguments) => report::run(arguments),
         Command::Status(arguments) => status::run(arguments),
         Command::Clean(arguments) => clean::run(arguments),
         Command::Kernel(arguments) => kernel::run(arguments),

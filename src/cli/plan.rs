@@ -9,6 +9,7 @@ use super::checks::{
     warn_if_unsplit,
 };
 use super::policy::Workload;
+use super::report::PageArguments;
 use super::scheduling::SchedulingArguments;
 use super::{Exit, print_report};
 use crate::formats::cluster;
@@ -16,6 +17,7 @@ use crate::learn::{Knowledge, Trust};
 use crate::linux::machine::Machine;
 use crate::linux::resctrl::Resctrl;
 use crate::model::JobId;
+use crate::report::page::{Cast, Chronicle, Findings, commands};
 use crate::report::plan::PlanReport;
 use crate::sim;
 
@@ -30,10 +32,14 @@ pub struct Arguments {
     /// Print the plan as JSON
     #[arg(long, help_heading = "Output")]
     json: bool,
+    #[command(flatten)]
+    page: PageArguments,
 }
 
 pub fn run(arguments: Arguments) -> Result<Exit> {
     arguments.scheduling.settings(Workload::Batch)?;
+    let page =
+        arguments.page.check(arguments.scheduling.inputs().chain(arguments.cluster.as_deref()))?;
     let mut setup = arguments.scheduling.load()?;
     let (nodes, obstacle) = match &arguments.cluster {
         Some(path) => (cluster::read(path)?, None),
@@ -54,6 +60,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     if arguments.cluster.is_some() && setup.trust == Trust::Given {
         check_machines(&cluster, &setup.measurements, apps_without_model(batch))?;
     }
+    let page = page.map(|page| (page, setup.measurements.clone()));
     let predictions =
         Knowledge::new(&batch.jobs, &batch.apps, &cluster, setup.measurements, setup.trust)
             .predictions();
@@ -62,7 +69,16 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     check_can_finish(batch, &cluster, &predictions, settings.hazard)?;
     warn_if_unsplit(batch, &cluster, &predictions, settings, obstacle.as_deref());
 
-    let stints = sim::plan(&batch.jobs, &done, &cluster, &predictions, settings);
+    let mut actions = Vec::new();
+    let stints =
+        sim::plan_observed(&batch.jobs, &done, &cluster, &predictions, settings, |at, action| {
+            actions.extend((page.is_some() && action.is_recorded()).then(|| (at, action.clone())))
+        });
+    if let Some((page, rows)) = page {
+        let findings = Findings::new((&batch.jobs, &batch.apps), &cluster, (&rows, setup.trust));
+        let chronicle = Chronicle::new(Cast::of_batch(batch, &cluster), &actions);
+        page.write(&commands::plan(&batch.source, &stints, &chronicle, &findings))?;
+    }
     let report = PlanReport::new(batch, &cluster, &stints, settings);
     print_report(&report, arguments.json, |report| report.text())?;
     Ok(Exit::Success)

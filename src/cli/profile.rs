@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::policy::Workload;
+use super::report::PageArguments;
 use super::scheduling::SchedulingArguments;
 use super::{Exit, print_report};
 use crate::formats::quantity::parse_seconds;
@@ -12,6 +13,7 @@ use crate::live::AgentSettings;
 use crate::live::master::{Arrival, Cut, Recorder};
 use crate::live::profiling::{Session, Tally, Team};
 use crate::model::{Cluster, Cores, IdVec, Node, NodeId, Seconds};
+use crate::report::page::{Findings, commands};
 use crate::report::profile::{Mishap, ProfileReport, warn_cut_short};
 use crate::report::say;
 use crate::store::measurements::Store;
@@ -30,6 +32,8 @@ pub struct Arguments {
     /// Print the result as JSON
     #[arg(long, help_heading = "Output")]
     json: bool,
+    #[command(flatten)]
+    page: PageArguments,
 }
 
 pub fn run(arguments: Arguments) -> Result<Exit> {
@@ -38,6 +42,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         settings.timeshare.is_none(),
         "jobs are measured on cores of their own\n  help: leave out --timeshare"
     );
+    let page = arguments.page.check(arguments.scheduling.inputs())?;
     let mut setup = arguments.scheduling.load()?;
     ensure!(
         setup.trust == Trust::Learned,
@@ -134,7 +139,13 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let mut report = reports.next().expect("a cluster has a node");
     report.other_machines = reports.collect();
     print_report(&report, arguments.json, |report| report.text())?;
+    let drawn = page.zip(session.teams.first()).map(|(page, team)| {
+        let findings =
+            Findings::new((&batch.jobs, &batch.apps), &cluster, (&session.rows, setup.trust));
+        page.write(&commands::profile(batch, &team.profiler, tally, cut.is_some(), &findings))
+    });
     logs.disable_cleanup(failed);
+    drawn.transpose()?;
     Ok(match cut {
         Some(Cut::Interrupted | Cut::TimeLimit) => Exit::Interrupted,
         Some(Cut::Broken(cause)) => {

@@ -6,12 +6,13 @@ use anyhow::{Context, Result};
 
 use super::checks::{check_can_finish, check_policy, check_possible, warn_if_unsplit};
 use super::policy::Workload;
+use super::report::PageArguments;
 use super::scheduling::{SchedulingArguments, Setup};
 use super::{Exit, print_json};
 use crate::learn::Knowledge;
 use crate::live::master::{Arrival, BatchRun, Cut, Ending, Recorder};
 use crate::live::{AgentSettings, Venue, slurm};
-use crate::model::{Event, JobId, Seconds, Status};
+use crate::model::{Cluster, Event, JobId, Seconds, Status};
 use crate::report::run::{RunJson, summary};
 use crate::report::{Echoing, View, say};
 use crate::scheduler::{Scheduler, Settings};
@@ -53,10 +54,13 @@ pub struct Arguments {
     /// Print the result as JSON, and leave the jobs' output in their logs
     #[arg(long, help_heading = "Output")]
     json: bool,
+    #[command(flatten)]
+    page: PageArguments,
 }
 
 pub fn run(arguments: Arguments) -> Result<Exit> {
     let settings = arguments.scheduling.settings(Workload::Live)?;
+    let page = arguments.page.check(arguments.scheduling.inputs())?;
     let mut setup = arguments.scheduling.load()?;
     setup.batch.check_runnable(setup.home.path())?;
     let agents = AgentSettings {
@@ -88,7 +92,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     );
 
     let (master, arrivals) = crew.take_command()?;
-    let roster = Arc::new(enrol(&setup, &arrivals)?);
+    let roster = Arc::new(enrol(&setup, &cluster, &arrivals)?);
     setup.resumed.clear();
     let journal =
         Journal::create(&roster).inspect_err(|_| runs::delete(&roster.path).unwrap_or_default());
@@ -113,9 +117,13 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         journal,
         recorder: Recorder::start(setup.home.clone()),
         view: View::start(roster.clone(), arguments.echoing(), arguments.quiet)?,
-        ledger: Ledger::new(roster),
+        ledger: Ledger::new(roster.clone()),
     };
-    conclude(&arguments, run.run(scheduler, master)?)
+    let ending = run.run(scheduler, master);
+    // However the run ended, and before Slurm is asked to start the script again.
+    let drawn = page.map_or(Ok(()), |page| page.write_run(&setup.home, &roster.path));
+    let exit = conclude(&arguments, ending?)?;
+    drawn.map(|()| exit)
 }
 
 impl Arguments {
@@ -130,7 +138,7 @@ impl Arguments {
 }
 
 /// Makes the run's folder, and lists its jobs.
-fn enrol(setup: &Setup, arrivals: &[Arrival]) -> Result<Roster> {
+fn enrol(setup: &Setup, cluster: &Cluster, arrivals: &[Arrival]) -> Result<Roster> {
     let batch = &setup.batch;
     let finished = setup.finished_earlier();
     let mut deposits = setup.deposits();
@@ -139,6 +147,9 @@ fn enrol(setup: &Setup, arrivals: &[Arrival]) -> Result<Roster> {
     let listing = |id: JobId| Listing {
         name: batch.specs[id].name.clone(),
         fingerprint: batch.jobs[id].fingerprint,
+        app: batch.apps[batch.jobs[id].app].to_owned(),
+        after: batch.jobs[id].after.clone(),
+        service: batch.jobs[id].is_service(),
         earlier: finished.get(&id).map(|&(run, there)| run.bequest(there)),
         checkpoints: batch.specs[id].takes_checkpoints().then(|| {
             let fresh = || Box::new(Deposit { run: run.clone(), job: id, savings: None });
@@ -153,6 +164,7 @@ fn enrol(setup: &Setup, arrivals: &[Arrival]) -> Result<Roster> {
             .iter()
             .map(|arrival| (arrival.node.name.clone(), arrival.cpus.clone()))
             .collect(),
+        machines: cluster.nodes.values().map(|node| (node.machine.clone(), node.cores)).collect(),
         allocation: setup.slurm.as_ref().map(|slurm| slurm.job.clone()),
     };
     Ok(Roster { path, header, jobs: batch.jobs.ids().map(listing).collect() })

@@ -1,7 +1,7 @@
 //! What `run` and `plan` have in common: from arguments to a batch that is ready to be scheduled.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
@@ -12,7 +12,9 @@ use super::policy::{PolicyArguments, Workload};
 use crate::formats::batch::Batch;
 use crate::learn::Trust;
 use crate::live::slurm::Slurm;
-use crate::model::{Cluster, Fingerprint, Job, JobId, Kernel, Measurement, Node, Widths};
+use crate::model::{
+    AppId, Cluster, Fingerprint, Job, JobId, Kernel, Measurement, Names, Node, Widths,
+};
 use crate::policy::place::{Floor, Shape};
 use crate::report::{say, words};
 use crate::scheduler::Settings;
@@ -65,6 +67,10 @@ impl SchedulingArguments {
     pub fn settings_for(&self, batch: &Batch, workload: Workload) -> Result<Settings> {
         let spans_nodes = batch.jobs.values().any(Job::spans_nodes);
         self.settings(if spans_nodes { Workload::Spanning } else { workload })
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = &Path> {
+        self.batch.inputs().chain(self.data.as_deref())
     }
 
     pub fn load(&self) -> Result<Setup> {
@@ -174,8 +180,12 @@ fn newest_listings(runs: &[Ledger]) -> BTreeMap<Fingerprint, (&Ledger, JobId)> {
 
 /// Jobs can run without their history, so a store that cannot be read is not the end.
 pub fn stored_measurements(home: &Home, batch: &Batch) -> Vec<Measurement> {
+    measurements_of(home, &batch.apps)
+}
+
+pub fn measurements_of(home: &Home, apps: &Names<AppId>) -> Vec<Measurement> {
     let apps: Vec<&str> =
-        batch.apps.iter().map(|(_, name)| name).chain(Kernel::ALL.map(Kernel::app)).collect();
+        apps.iter().map(|(_, name)| name).chain(Kernel::ALL.map(Kernel::app)).collect();
     Store::read(home, &apps).unwrap_or_else(|error| {
         say(format!("going on without what was learned: {error:#}"));
         Vec::new()

@@ -59,6 +59,11 @@ impl Company {
             || self.neighbours(pair.victim, pair.machine).any(|name| name == pair.neighbour)
     }
 
+    /// `None` for a table that is used as given.
+    pub fn fitted(&self, pair: Pair<'_>) -> Option<Belief> {
+        (self.trust == Trust::Learned).then(|| self.slowdowns.belief(pair))
+    }
+
     pub fn slowdowns(&self) -> &Slowdowns {
         &self.slowdowns
     }

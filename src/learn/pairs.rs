@@ -2,7 +2,7 @@
 
 use super::company::Company;
 use super::knowledge::is_comparable;
-use super::{Pair, Trust};
+use super::{Belief, Pair, Trust};
 use crate::model::{Cores, Measurement};
 
 pub struct Pairs(Company);
@@ -11,6 +11,15 @@ impl Pairs {
     pub fn fit(rows: &[Measurement], trust: Trust) -> Self {
         let rows = rows.iter().filter(|row| trust == Trust::Given || is_comparable(row));
         Self(Company::fit(&Vec::from_iter(rows), trust))
+    }
+
+    pub fn has_timed(&self, pair: Pair<'_>) -> bool {
+        self.0.has_timed(pair)
+    }
+
+    /// `None` for a table that is used as given.
+    pub fn belief(&self, pair: Pair<'_>) -> Option<Belief> {
+        self.0.fitted(pair)
     }
 
     /// As the scheduler would take it, for a victim of this width.

@@ -97,6 +97,11 @@ impl Action {
         }
     }
 
+    /// Whether a journal keeps it.
+    pub fn is_recorded(&self) -> bool {
+        self.job().is_some() || matches!(self, Self::Outage { .. })
+    }
+
     /// The job whose record this changes.
     pub fn job(&self) -> Option<JobId> {
         match self {

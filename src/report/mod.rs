@@ -3,6 +3,7 @@
 pub mod coscheduling;
 mod echo;
 pub mod matching;
+pub mod page;
 pub mod plan;
 pub mod profile;
 mod progress;

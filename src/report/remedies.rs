@@ -13,7 +13,7 @@ pub struct Step {
     at: Seconds,
     job: String,
     kind: &'static str,
-    reason: String,
+    pub(super) reason: String,
 }
 
 pub fn steps<'name>(

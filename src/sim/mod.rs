@@ -24,7 +24,7 @@ pub mod workload;
 mod world;
 
 pub use self::failures::Failures;
-pub use self::plan::{Stint, plan};
+pub use self::plan::{Stint, plan, plan_observed};
 pub use self::schedule::{Observer, Schedule};
 pub use self::truth::Noise;
 pub use self::world::MOST_MISHAPS;

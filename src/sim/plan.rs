@@ -108,6 +108,18 @@ pub fn plan(
     predictions: &Predictions,
     settings: Settings,
 ) -> Vec<Stint> {
+    plan_observed(jobs, done, cluster, predictions, settings, |_, _| {})
+}
+
+/// As [`plan`], and shows each action to `observe`.
+pub fn plan_observed(
+    jobs: &IdVec<JobId, Job>,
+    done: &[JobId],
+    cluster: &Cluster,
+    predictions: &Predictions,
+    settings: Settings,
+    mut observe: impl FnMut(Seconds, &Action),
+) -> Vec<Stint> {
     let jobs: IdVec<JobId, Job> =
         jobs.values().map(|job| Job { timeout: None, ..job.clone() }).collect();
     let machine = cluster.machine_of(NodeId(0));
@@ -123,6 +135,7 @@ pub fn plan(
     let scheduler = Scheduler::new(&jobs, done, cluster, predictions.clone(), settings);
     let mut running = BTreeMap::new();
     simulate(scheduler, &mut truth, Physics { hazard, ..Physics::default() }, |now, action, _| {
+        observe(now, &action);
         match action {
             Action::Start { attempt, allocation, .. } if running.contains_key(&attempt.job) => {
                 let stint: &mut Stint = &mut stints[running[&attempt.job]];

@@ -12,6 +12,8 @@ use crate::model::{
 pub struct Observer<'caller> {
     /// Keep each job's nodes, which for wide jobs is most of the memory.
     pub keeps_nodes: bool,
+    /// Keep what a timeline is drawn from.
+    pub keeps_actions: bool,
     /// Called now and then, with the number of jobs that have ended since the last call.
     pub on_progress: &'caller (dyn Fn(u64) + Sync),
 }
@@ -41,6 +43,8 @@ pub struct Schedule {
     pub profiling: Seconds,
     pub remedies: Remedies,
     pub losses: Losses,
+    /// Empty unless the observer asked for them.
+    pub actions: Vec<(Seconds, Action)>,
     shares: Vec<(NodeId, Cores)>,
     unreported: u64,
 }
@@ -70,6 +74,7 @@ impl Schedule {
             profiling,
             remedies: Remedies::default(),
             losses: Losses::default(),
+            actions: Vec::new(),
             shares: Vec::new(),
             unreported: 0,
         }
@@ -79,6 +84,9 @@ impl Schedule {
     pub(super) fn note(&mut self, now: Seconds, action: &Action, observer: Observer<'_>) {
         let now = now + self.profiling;
         self.remedies.note(now, action);
+        if observer.keeps_actions && action.is_recorded() {
+            self.actions.push((now, action.clone()));
+        }
         match *action {
             Action::Start { attempt, ref allocation, .. } => {
                 let first = self.shares.len() as u32;

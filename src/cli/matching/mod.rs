@@ -9,11 +9,13 @@ use anyhow::{Result, bail};
 
 use self::table::Table;
 use super::batch::BatchArguments;
+use super::report::PageArguments;
 use super::{Exit, print, print_json};
 use crate::formats::batch::Batch;
 use crate::formats::cluster;
 use crate::policy::pair::matching::{self, Audit, DEFAULT_THRESHOLD, Method, Penalties, Problem};
 use crate::report::matching::{MatchReport, Outcome};
+use crate::report::page::{HeatMap, commands};
 use crate::report::words;
 
 #[derive(clap::Args)]
@@ -56,10 +58,15 @@ pub struct Arguments {
     #[arg(long, help_heading = "Output")]
     json: bool,
     #[command(flatten)]
+    page: PageArguments,
+    #[command(flatten)]
     batch: BatchArguments,
 }
 
 pub fn run(arguments: Arguments) -> Result<Exit> {
+    let tables = [&arguments.cluster, &arguments.data, &arguments.truth].map(Option::as_deref);
+    let page =
+        arguments.page.check(arguments.batch.inputs().chain(tables.into_iter().flatten()))?;
     let batch = arguments.batch.load()?;
     for method in [arguments.pair].into_iter().chain(arguments.against) {
         check_size(method, &batch, arguments.group_size)?;
@@ -89,6 +96,11 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         unmeasured_pairs: judge.unmeasured_pairs,
     };
     let report = MatchReport::new(&batch, &scored, &outcome);
+    if let Some(page) = page {
+        let heat_map =
+            HeatMap::new((&batch.jobs, &batch.apps), &judge.pairs, judge.machine.as_deref());
+        page.write(&commands::matching(&batch, &scored, (&outcome, &report), heat_map))?;
+    }
     if arguments.json {
         print_json(&report)?
     } else {

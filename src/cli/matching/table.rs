@@ -21,6 +21,7 @@ pub struct Table {
     pub machine: Option<String>,
     pub interference: Interference,
     pub bandwidths: Bandwidths,
+    pub pairs: Pairs,
     /// Of a victim and a neighbour that could meet in this batch.
     pub unmeasured_pairs: usize,
 }
@@ -65,7 +66,7 @@ impl Table {
         };
         let bandwidths =
             Bandwidths::rank(batch.jobs.values(), pressure, Penalties::new(&interference));
-        Ok(Self { machine, interference, bandwidths, unmeasured_pairs })
+        Ok(Self { machine, interference, bandwidths, pairs, unmeasured_pairs })
     }
 }
 

@@ -13,6 +13,7 @@ use crate::cli::checks::{
 };
 use crate::cli::data::read_given;
 use crate::cli::policy::Workload;
+use crate::cli::report::Destination;
 use crate::cli::scheduling::stored_measurements;
 use crate::formats::batch::Batch;
 use crate::formats::schedule::Row;
@@ -21,13 +22,14 @@ use crate::linux::machine::Machine;
 use crate::linux::resctrl::Resctrl;
 use crate::model::{Cluster, IdVec, Job, JobId, Names, Status, UserId, Widths};
 use crate::policy::place::{Floor, Shape};
+use crate::report::page::{Cast, Chronicle, Findings, commands};
 use crate::report::remedies::steps;
 use crate::report::simulation::{PolicyResult, Remark, SimulationReport};
 use crate::sim::Failures;
 use crate::sim::batch::Scenario;
 use crate::store::Home;
 
-pub fn simulate(arguments: &Arguments) -> Result<SimulationReport> {
+pub fn simulate(arguments: &Arguments, page: Option<Destination<'_>>) -> Result<SimulationReport> {
     let for_logs = [
         ("--drop-unestimated", arguments.drop_unestimated),
         ("--requested-cores", arguments.requested_cores),
@@ -72,6 +74,7 @@ pub fn simulate(arguments: &Arguments) -> Result<SimulationReport> {
     if arguments.cluster.is_some() && trust == Trust::Given {
         check_machines(&cluster, &rows, apps_without_model(&batch))?;
     }
+    let page = page.map(|page| (page, rows.clone()));
     let mut users: Names<UserId> = Names::default();
     let failures = arguments.failures(&cluster)?;
     let scenario = Scenario {
@@ -178,6 +181,11 @@ pub fn simulate(arguments: &Arguments) -> Result<SimulationReport> {
     report.has_targets = batch.jobs.values().any(|job| job.target().is_some());
     report.has_mishaps = !matches!(failures, Failures::None)
         || batch.jobs.values().any(|job| job.checkpointing().is_some());
+    if let Some((page, rows)) = page {
+        let findings = Findings::new((&batch.jobs, &batch.apps), &cluster, (&rows, trust));
+        let chronicle = Chronicle::new(Cast::of_batch(&batch, &cluster), &outcomes.actions);
+        page.write(&commands::simulation(&batch.source, &report, &chronicle, &findings))?;
+    }
     Ok(report)
 }
 

@@ -10,6 +10,7 @@ use super::{Arguments, refuse};
 use crate::cli::checks::{check_machines, is_hopeless};
 use crate::cli::data::read_given;
 use crate::cli::policy::{Order, Place, Policy, Workload};
+use crate::cli::report::Destination;
 use crate::formats::log::{self, Format, Options, Reading};
 use crate::formats::schedule::Row;
 use crate::formats::{closest, mapping};
@@ -19,12 +20,13 @@ use crate::model::{
     Node, Predictions,
 };
 use crate::policy::place::Floor;
+use crate::report::page::{Cast, Chronicle, Findings, commands};
 use crate::report::simulation::{PolicyResult, Remark, Replayed, SimulationReport};
 use crate::sim::replay::{self, Replay, Sharing};
 use crate::sim::summary::Percentiles;
 use crate::sim::{Failures, Noise, Observer};
 
-pub fn simulate(arguments: &Arguments) -> Result<SimulationReport> {
+pub fn simulate(arguments: &Arguments, page: Option<Destination<'_>>) -> Result<SimulationReport> {
     refuse(&[("--profile", arguments.profile.is_some())], "a log")?;
     let options =
         Options { drop_unestimated: arguments.drop_unestimated, fields: arguments.fields.clone() };
@@ -49,6 +51,7 @@ pub fn simulate(arguments: &Arguments) -> Result<SimulationReport> {
             "check the log, and the machine's size"
         ));
     }
+    let page = page.map(|page| (page, truth.clone().unwrap_or_default()));
     let (apps, sharing) = match truth {
         Some(truth) => sharing(&log, &cluster, (truth, known), arguments.apps.as_deref())
             .map(|(apps, sharing)| (apps, Some(sharing)))?,
@@ -118,7 +121,8 @@ pub fn simulate(arguments: &Arguments) -> Result<SimulationReport> {
             match policies.iter().position(|&policy| policy == baseline).filter(|_| is_plain) {
                 Some(index) => outcomes.summaries[index][0].clone(),
                 None => {
-                    let observer = Observer { keeps_nodes: false, on_progress: &|_| {} };
+                    let observer =
+                        Observer { keeps_nodes: false, keeps_actions: false, on_progress: &|_| {} };
                     Replay { log: recorded, sharing: None, failures: &Failures::None, ..replay }
                         .run(baseline.settings(true), Noise::default(), observer)
                         .1
@@ -142,6 +146,13 @@ pub fn simulate(arguments: &Arguments) -> Result<SimulationReport> {
     report.has_mishaps = has_failures;
     report.apps_drawn = is_drawn;
     report.is_from_slurm = format == Format::Sacct;
+    if let Some((page, rows)) = page {
+        let stand_ins = apps.iter().map(|(app, _)| Job::new(app, Fingerprint(0))).collect();
+        let findings = Findings::new((&stand_ins, &apps), &cluster, (&rows, Trust::Given));
+        let chronicle = Chronicle::new(Cast::of_log(&log, &cluster), &outcomes.actions);
+        let source = arguments.workload.to_string_lossy();
+        page.write(&commands::simulation(&source, &report, &chronicle, &findings))?;
+    }
     Ok(report)
 }
 

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::policy::PolicyArguments;
+use super::report::PageArguments;
 use super::{Exit, print_report};
 use crate::formats::batch::is_job_file;
 use crate::formats::quantity::parse_seconds;
@@ -91,6 +92,8 @@ pub struct Arguments {
     /// Print the result as JSON
     #[arg(long, help_heading = "Output")]
     json: bool,
+    #[command(flatten)]
+    page: PageArguments,
 }
 
 fn parse_noise(text: &str) -> Result<f64> {
@@ -115,10 +118,13 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
             path.display()
         );
     }
+    let page = arguments
+        .page
+        .check(arguments.inputs().chain(&arguments.schedule).map(PathBuf::as_path))?;
     let report = if is_job_file(&arguments.workload) {
-        job_file::simulate(&arguments)?
+        job_file::simulate(&arguments, page)?
     } else {
-        log::simulate(&arguments)?
+        log::simulate(&arguments, page)?
     };
     print_report(&report, arguments.json, |report| report.text())?;
     Ok(Exit::Success)

@@ -1,5 +1,6 @@
 //! Runs each policy with each seed, on all cores.
 
+use std::mem::take;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use anyhow::{Result, ensure};
 use super::Arguments;
 use crate::cli::policy::Policy;
 use crate::cli::threads::{on_all_cores, progress_bar};
-use crate::model::Remedies;
+use crate::model::{Action, Remedies, Seconds};
 use crate::sim::summary::Summary;
 use crate::sim::{MOST_MISHAPS, Noise, Observer, Schedule};
 
@@ -22,6 +23,8 @@ pub struct Outcomes {
     pub schedule: Option<Schedule>,
     /// Of the first policy and seed.
     pub remedies: Remedies,
+    /// Of the same, if a page is to be drawn.
+    pub actions: Vec<(Seconds, Action)>,
 }
 
 /// `is_drawn` says that the seed matters even without noise. The order of results does not depend on
@@ -59,7 +62,8 @@ pub fn run_all(
             seed: arguments.seed.wrapping_add((index % distinct) as u64),
         };
         let keeps_nodes = index == 0 && !arguments.schedule.is_empty();
-        let observer = Observer { keeps_nodes, on_progress: &on_progress };
+        let keeps_actions = index == 0 && arguments.page.is_wanted();
+        let observer = Observer { keeps_nodes, keeps_actions, on_progress: &on_progress };
         let (schedule, summary) = run(policies[index / distinct], noise, observer);
         ((index == 0).then_some(schedule), summary)
     });
@@ -71,9 +75,9 @@ pub fn run_all(
     );
 
     let mut schedule = results[0].0.take();
-    let remedies = schedule
+    let (remedies, actions) = schedule
         .as_mut()
-        .map(|schedule| std::mem::take(&mut schedule.remedies))
+        .map(|schedule| (take(&mut schedule.remedies), take(&mut schedule.actions)))
         .unwrap_or_default();
     schedule.take_if(|_| arguments.schedule.is_empty());
     let of_policy = |runs: &[(Option<Schedule>, Summary)]| {
@@ -83,5 +87,6 @@ pub fn run_all(
         summaries: results.chunks(distinct).map(of_policy).collect(),
         schedule,
         remedies,
+        actions,
     })
 }

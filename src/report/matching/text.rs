@@ -82,7 +82,7 @@ impl MatchReport<'_> {
         table(header, rows) + &more
     }
 
-    fn summary(&self) -> Vec<String> {
+    pub(in crate::report) fn summary(&self) -> Vec<String> {
         let mut lines = vec![format!(
             "{} seats {} on {}, with a mean penalty of {}.",
             self.policy,
@@ -121,7 +121,7 @@ impl MatchReport<'_> {
         lines
     }
 
-    fn caveats(&self) -> Vec<String> {
+    pub(in crate::report) fn caveats(&self) -> Vec<String> {
         let verdict = match self.verdict {
             Verdict::Exact | Verdict::ByRule => None,
             Verdict::FewestLeavers => {

@@ -20,7 +20,7 @@ pub struct SimulationReport {
     first: Means,
     nodes: usize,
     cores: Cores,
-    notes: Vec<Remark>,
+    pub(super) notes: Vec<Remark>,
     pub replay: Option<Replayed>,
     pub apps_drawn: bool,
     #[serde(skip)]

@@ -5,7 +5,7 @@ use crate::formats::log::SACCT_COMMAND;
 use crate::model::Seconds;
 use crate::report::remedies::Step;
 use crate::report::{table, words};
-use crate::sim::summary::{Percentiles, Spread};
+use crate::sim::summary::{Figures, Percentiles, Spread};
 
 const GEOMETRIC_MEAN: &str = "geometric mean of run times";
 const MISSED: &str = "time off target";
@@ -104,6 +104,15 @@ impl SimulationReport {
             ));
         }
         parts.join("\n\n")
+    }
+
+    /// Each policy, by the name of its column.
+    pub(in crate::report) fn spreads(&self) -> Vec<(String, Figures<Spread>)> {
+        self.header("").into_iter().skip(1).zip(self.policies.iter().map(|it| it.spread)).collect()
+    }
+
+    pub(in crate::report) fn seeds(&self) -> usize {
+        self.policies[0].seeds
     }
 
     fn header(&self, corner: &str) -> Vec<String> {

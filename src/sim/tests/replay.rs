@@ -38,7 +38,11 @@ fn log(lines: &[Line]) -> Log {
 
 fn run(replay: Replay<'_>, passing: Passing, exclusive: bool) -> (Schedule, Summary) {
     let settings = Settings { line: Some(passing), exclusive, ..Settings::default() };
-    replay.run(settings, Noise::default(), Observer { keeps_nodes: true, on_progress: &|_| {} })
+    replay.run(
+        settings,
+        Noise::default(),
+        Observer { keeps_nodes: true, keeps_actions: false, on_progress: &|_| {} },
+    )
 }
 
 fn starts(log: &Log, cluster: &Cluster, passing: Passing) -> Vec<u32> {

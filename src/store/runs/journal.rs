@@ -66,7 +66,7 @@ impl Journal {
     }
 
     pub fn append(&mut self, at: Seconds, action: &Action) {
-        if action.job().is_some() || matches!(action, Action::Outage { .. }) {
+        if action.is_recorded() {
             write_line(&mut self.unwritten, &Step { at, action })
                 .expect("actions about jobs are plain data");
         }
@@ -113,7 +113,8 @@ pub fn read_header(folder: &Path) -> Result<Option<Header>> {
     Ok(serde_json::from_slice::<FirstLine<Header>>(&line).ok().map(|first| first.header))
 }
 
-pub fn read(folder: &Path) -> Result<Ledger> {
+/// Each action is passed on to `sink`, with its time.
+pub fn read(folder: &Path, mut sink: impl FnMut(Seconds, Action)) -> Result<Ledger> {
     let file = open(folder)?;
     let running = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
     let mut lines = BufReader::new(file).split(b'\n');
@@ -146,6 +147,7 @@ pub fn read(folder: &Path) -> Result<Ledger> {
         // A crash may tear a line. Without it, the worst that happens is that a job runs again.
         if let Ok(Step { at, action }) = serde_json::from_slice(&line?) {
             ledger.apply(at, &action);
+            sink(at, action);
         }
     }
     if !running {

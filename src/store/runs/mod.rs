@@ -14,7 +14,7 @@ pub use self::journal::Journal;
 pub use self::ledger::{Ledger, Progress, RunState};
 pub use self::roster::{Deposit, Earlier, Header, Listing, Roster};
 use super::Home;
-use crate::model::Fingerprint;
+use crate::model::{Action, Fingerprint, Seconds};
 
 /// The folders of all runs, newest first. A run's id is the name of its folder.
 pub fn list(home: &Home) -> Result<Vec<PathBuf>> {
@@ -36,14 +36,26 @@ pub fn id(folder: &Path) -> String {
 }
 
 pub fn read(folder: &Path) -> Result<Ledger> {
-    journal::read(folder)
+    journal::read(folder, |_, _| {})
+}
+
+pub fn read_with_actions(folder: &Path) -> Result<(Ledger, Vec<(Seconds, Action)>)> {
+    let mut actions = Vec::new();
+    Ok((journal::read(folder, |at, action| actions.push((at, action)))?, actions))
 }
 
 /// The run with this id, or the newest for `last`.
 pub fn find(home: &Home, id: &str) -> Result<Ledger> {
-    match list(home)?.iter().find(|folder| id == "last" || folder.file_name() == Some(id.as_ref()))
+    read(&locate(home, id)?)
+}
+
+/// The folder of that run.
+pub fn locate(home: &Home, id: &str) -> Result<PathBuf> {
+    match list(home)?
+        .into_iter()
+        .find(|folder| id == "last" || folder.file_name() == Some(id.as_ref()))
     {
-        Some(folder) => read(folder),
+        Some(folder) => Ok(folder),
         None => bail!(
             "there is no run {id:?} in {}\n  help: `corun status` lists the runs",
             home.path().display()

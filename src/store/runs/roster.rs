@@ -26,6 +26,9 @@ pub struct Header {
     pub source: String,
     /// Each node's name, and the CPUs that a job which is not pinned may use there.
     pub nodes: Vec<(String, CpuSet)>,
+    /// Each node's kind of hardware, and how many cores jobs may hold there.
+    #[serde(default)]
+    pub machines: Vec<(String, Cores)>,
     /// The id of the Slurm job that it ran in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allocation: Option<String>,
@@ -35,6 +38,13 @@ pub struct Header {
 pub struct Listing {
     pub name: String,
     pub fingerprint: Fingerprint,
+    /// This and the next two are for the run's page.
+    #[serde(default)]
+    pub app: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<JobId>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub service: bool,
     /// Set when the job is not run again, because an earlier run finished it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub earlier: Option<Box<Earlier>>,

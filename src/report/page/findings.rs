@@ -1,0 +1,121 @@
+//! What measurements say of a batch's apps on each kind of machine.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use maud::{Markup, html};
+
+use super::charts::curves::Plot;
+use super::charts::heat_map::HeatMap;
+use super::layout::section;
+use super::text;
+use crate::learn::{Knowledge, Pairs, Trust};
+use crate::model::{AppId, Cluster, Cores, IdVec, Job, JobId, Measurement, Names};
+
+const MOST_MACHINES: usize = 4;
+const MOST_PLOTS: usize = 12;
+/// The cost of fitting grows with the pairs that met, so apps with few jobs are left out.
+const MOST_APPS_FITTED: usize = 128;
+
+#[derive(Default)]
+pub struct Findings {
+    machines: Vec<OnMachine>,
+    machines_left_out: usize,
+}
+
+struct OnMachine {
+    name: String,
+    heat_map: Option<HeatMap>,
+    scaling: Vec<Plot>,
+    cache: Vec<Plot>,
+}
+
+/// Each app with its narrowest width, those with the most jobs first.
+pub(super) fn ranked_apps(jobs: &IdVec<JobId, Job>) -> Vec<(AppId, Cores)> {
+    let mut outlines: BTreeMap<AppId, (usize, Cores)> = BTreeMap::new();
+    for job in jobs.values() {
+        let (count, narrowest) = outlines.entry(job.app).or_insert((0, job.widths.narrowest()));
+        (*count, *narrowest) = (*count + 1, job.widths.narrowest().min(*narrowest));
+    }
+    let mut ranked = Vec::from_iter(outlines);
+    ranked.sort_by_key(|&(_, (count, _))| Reverse(count));
+    ranked.into_iter().map(|(app, (_, narrowest))| (app, narrowest)).collect()
+}
+
+impl Findings {
+    pub fn new(
+        (jobs, apps): (&IdVec<JobId, Job>, &Names<AppId>),
+        cluster: &Cluster,
+        (rows, trust): (&[Measurement], Trust),
+    ) -> Self {
+        let ranked = ranked_apps(jobs);
+        let mut rows_of: BTreeMap<&str, Vec<&Measurement>> = ranked
+            .iter()
+            .take(MOST_APPS_FITTED)
+            .map(|&(app, _)| (&apps[app], Vec::new()))
+            .collect();
+        let mut kept = Vec::new();
+        for row in rows {
+            let own = rows_of.get_mut(row.app.as_str()).map(|own| own.push(row));
+            if own.is_some() || trust == Trust::Given || apps.find(&row.app).is_none() {
+                kept.push(row.clone());
+            }
+        }
+        let pairs = Pairs::fit(&kept, trust);
+        let curves = Knowledge::new(jobs, apps, cluster, kept, trust).curves();
+        let on_machine = |(machine, name): (_, &str)| {
+            let (mut scaling, mut cache) = (Vec::new(), Vec::new());
+            for &(app, _) in &ranked {
+                let (Some(profile), Some(rows)) =
+                    (curves.profile(app, machine), rows_of.get(&apps[app]))
+                else {
+                    continue;
+                };
+                let is_here =
+                    |row: &&Measurement| row.machine.as_deref().is_none_or(|own| own == name);
+                let rows = Vec::from_iter(rows.iter().copied().filter(is_here));
+                scaling.extend(Plot::scaling(&apps[app], profile, &rows));
+                cache.extend(Plot::cache(&apps[app], profile, &rows));
+            }
+            let heat_map = HeatMap::new((jobs, apps), &pairs, Some(name));
+            OnMachine { name: text::name(name), heat_map, scaling, cache }
+        };
+        Self {
+            machines: cluster.machines.iter().take(MOST_MACHINES).map(on_machine).collect(),
+            machines_left_out: cluster.machines.len().saturating_sub(MOST_MACHINES),
+        }
+    }
+
+    /// The worst slowdown that was measured and stands out from the noise, in words.
+    pub(super) fn worst_pair(&self) -> Option<String> {
+        let worst = self.machines.iter().filter_map(|machine| machine.heat_map.as_ref()?.worst());
+        worst.max_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, words)| words)
+    }
+
+    /// `source` is a sentence on where the measurements are from.
+    pub(super) fn sections(&self, source: &str) -> Markup {
+        let plots = |heading: String, what: &str, plots: &[Plot]| {
+            let shown = match plots.len() {
+                0 => return html! {},
+                ..=MOST_PLOTS => String::new(),
+                all => format!(" These are the {MOST_PLOTS} of {all} apps with the most jobs."),
+            };
+            let caption = format!(
+                "{what} The line is predicted. Dots are measured alone, and rings beside other jobs. {source}{shown}"
+            );
+            let charts = html! { div.plots { @for plot in plots.iter().take(MOST_PLOTS) { (plot.chart()) } } };
+            section(&heading, &caption, charts)
+        };
+        html! {
+            @for machine in &self.machines {
+                @let on = if self.machines.len() > 1 { format!(" on {}", machine.name) } else { String::new() };
+                @if let Some(heat_map) = &machine.heat_map { (heat_map.section(&on, source)) }
+                (plots(format!("Scaling{on}"), "The time of a job of usual size, by its cores.", &machine.scaling))
+                (plots(format!("Cache{on}"), "Time relative to that with the whole cache, by ways.", &machine.cache))
+            }
+            @if self.machines_left_out > 0 {
+                p.caption { "Kinds of machine whose measurements are not shown: " (self.machines_left_out) "." }
+            }
+        }
+    }
+}

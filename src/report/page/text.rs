@@ -1,0 +1,61 @@
+//! Names and numbers, short enough for a page.
+
+use crate::model::Cores;
+use crate::report::words;
+
+const LONGEST_NAME: usize = 60;
+/// A generous width of one column of a chart's text, in pixels.
+pub const LETTER: f64 = 7.2;
+
+/// Counts letters and not columns, so that those without width cannot swell the page.
+pub fn clip(text: &str, most: usize) -> String {
+    let mut clipped = String::new();
+    for (index, letter) in text.chars().enumerate() {
+        match letter {
+            _ if index == most => return clipped + "…",
+            // These would reverse the text around them, or are not allowed in XML.
+            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}' => {
+                clipped.extend(letter.escape_default())
+            }
+            _ if letter.is_control() => clipped.extend(letter.escape_default()),
+            _ => clipped.push(letter),
+        }
+    }
+    clipped
+}
+
+pub fn name(name: &str) -> String {
+    clip(name, LONGEST_NAME)
+}
+
+pub fn width(text: &str) -> f64 {
+    console::measure_text_width(text) as f64 * LETTER
+}
+
+/// As much of `text` as fits. The middle goes, since jobs of one command differ at their ends.
+pub fn fit(text: &str, pixels: f64) -> String {
+    let columns = (pixels / LETTER) as usize;
+    let letters = Vec::from_iter(clip(text, 4 * LONGEST_NAME).chars());
+    let mut kept = letters.len().min(columns).min(LONGEST_NAME);
+    loop {
+        let fitted = if kept == letters.len() {
+            String::from_iter(&letters)
+        } else {
+            let (head, tail) = (&letters[..kept.div_ceil(2)], &letters[letters.len() - kept / 2..]);
+            String::from_iter(head.iter().chain(&['…']).chain(tail))
+        };
+        if kept == 0 || console::measure_text_width(&fitted) <= columns {
+            return fitted;
+        }
+        kept -= 1;
+    }
+}
+
+pub fn percent(part: f64) -> String {
+    // Adding zero turns a negative zero into the usual one.
+    format!("{:.1}%", (part * 1000.0).round() / 10.0 + 0.0)
+}
+
+pub fn cores(cores: Cores) -> String {
+    words::count(cores.0 as usize, "core")
+}
