@@ -156,11 +156,12 @@ fn uses(
     for span in &chronicle.spans {
         let since = std::mem::replace(&mut ready[span.attempt.job], span.end);
         during(since, span.start, 1.0, |ready| Level { ready, ..Level::default() });
-        let level = match span.has_failed() {
-            true => |failing| Level { failing, ..Level::default() },
-            false => |working| Level { working, ..Level::default() },
-        };
-        during(span.start, span.end, span.cores(), level);
+        let lost_from = span.lost_from.max(span.start).min(span.end);
+        during(span.start, lost_from, span.cores(), |working| Level {
+            working,
+            ..Level::default()
+        });
+        during(lost_from, span.end, span.cores(), |failing| Level { failing, ..Level::default() });
     }
     courses.values().flatten().for_each(|course| last_start = last_start.max(course.start));
     for outage in &chronicle.outages {

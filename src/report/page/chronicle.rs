@@ -33,6 +33,8 @@ pub(super) struct Span<'source> {
     pub cause: &'source Action,
     /// What ended its attempt, if anything has.
     pub verdict: Option<&'source Action>,
+    /// The work from here on was lost to a failure, as no checkpoint had saved it.
+    pub lost_from: Seconds,
 }
 
 pub(super) struct Mark<'source> {
@@ -64,6 +66,7 @@ struct Open<'source> {
     spans: Vec<usize>,
     allocation: &'source Allocation,
     is_paused: bool,
+    saved_at: Seconds,
 }
 
 #[derive(Default)]
@@ -98,7 +101,7 @@ impl<'source> Chronicle<'source> {
     fn note(&mut self, at: Seconds, action: &'source Action, pending: &mut Pending<'source>) {
         let attempt = match action {
             Action::Start { attempt, allocation, .. } => {
-                let open = Open { spans: Vec::new(), allocation, is_paused: false };
+                let open = Open { spans: Vec::new(), allocation, is_paused: false, saved_at: at };
                 pending.attempts.insert(*attempt, open);
                 *attempt
             }
@@ -115,6 +118,7 @@ impl<'source> Chronicle<'source> {
             Action::Regrant { allocation, .. } => open.allocation = allocation,
             Action::Pause { .. } => open.is_paused = true,
             Action::Resume { .. } => open.is_paused = false,
+            Action::Acknowledge { .. } => open.saved_at = at,
             _ => {}
         }
         let has_moved = before.node != open.allocation.node || before.cpus != open.allocation.cpus;
@@ -143,6 +147,7 @@ impl<'source> Chronicle<'source> {
                     allocation: open.allocation,
                     cause: action,
                     verdict: None,
+                    lost_from: Seconds::NEVER,
                 });
             }
         }
@@ -153,7 +158,10 @@ impl<'source> Chronicle<'source> {
             action,
         }));
         if is_over {
-            open.spans.iter().for_each(|&span| self.spans[span].verdict = Some(action));
+            let lost_from = if is_failure(action) { open.saved_at } else { Seconds::NEVER };
+            for &span in &open.spans {
+                (self.spans[span].verdict, self.spans[span].lost_from) = (Some(action), lost_from);
+            }
             pending.attempts.remove(&attempt);
         }
     }

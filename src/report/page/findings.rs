@@ -86,6 +86,10 @@ impl Findings {
         }
     }
 
+    pub(super) fn has_pairs(&self) -> bool {
+        self.machines.iter().any(|machine| machine.heat_map.is_some())
+    }
+
     /// The worst slowdown that was measured and stands out from the noise, in words.
     pub(super) fn worst_pair(&self) -> Option<String> {
         let worst = self.machines.iter().filter_map(|machine| machine.heat_map.as_ref()?.worst());

@@ -16,6 +16,7 @@ use crate::report::words;
 /// With this part of the cores' time in work, or of the makespan in one chain, that is the limit.
 const NEARLY_ALL: f64 = 0.9;
 const MOST_JOBS_LISTED: usize = 25;
+const IN_TURN: &str = "The jobs one after another";
 
 /// Where the times come from.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,7 +29,7 @@ pub enum Origin {
 impl Origin {
     fn title(self, noun: &str) -> String {
         match self {
-            Self::Measured => format!("Measured {noun}"),
+            Self::Measured => noun[..1].to_uppercase() + &noun[1..],
             Self::Predicted => format!("Predicted {noun}"),
             Self::Simulated => format!("Simulated {noun}"),
         }
@@ -88,12 +89,17 @@ impl<'page> Schedule<'page> {
             _ if work >= NEARLY_ALL => {
                 format!("the number of cores, which {were} held for {} of the time", percent(work))
             }
-            Use::Work | Use::Failed => format!("attempts that failed, with {share}"),
+            Use::Work | Use::Failed => format!("work lost to failures, with {share}"),
             Use::Down => format!("cores that {were} down, with {share}"),
             Use::Profiling => format!("profiling, with {share}"),
             _ if chain.length / end >= NEARLY_ALL && chain.arrival / end < 0.5 => {
                 format!("{}, with {} of the {end}", self.chain(chain), chain.length)
             }
+            _ if chain.length / end >= NEARLY_ALL => format!(
+                "the arrivals. With “{}” arriving at {}, it could not end much sooner",
+                self.chronicle.name(chain.last),
+                chain.arrival
+            ),
             Use::Unfilled => format!(
                 "jobs that {were} ready but not started, with {share} idle meanwhile. Width, memory, a limit or a bad neighbour can keep a job from free cores"
             ),
@@ -127,7 +133,7 @@ impl<'page> Schedule<'page> {
         let stretch = self.account.stretch.filter(|stretch| (stretch - 1.0).abs() >= 0.05);
         let mut notes = Vec::from_iter(stretch.map(|stretch| {
             let took = self.origin.tense("took", "would take");
-            format!("The jobs with a predicted time alone {took} {stretch:.2} times that.")
+            format!("Jobs {took} {stretch:.2} times as long as was predicted for them alone.")
         }));
         let counts = timeline::incidents(self.chronicle);
         let counts =
@@ -148,11 +154,16 @@ impl<'page> Schedule<'page> {
             Chain { jobs: 1, .. } => "Bound: the longest job",
             _ => "Bound: the longest chain",
         };
+        // On a large machine, this bar would flatten the others.
+        let in_turn = match *in_turn / self.chronicle.end {
+            3.0.. => Bar::new(IN_TURN, self.chronicle.end.0 * 3.0, format!("{in_turn}, off scale")),
+            _ => time(IN_TURN, *in_turn),
+        };
         let times = [
             time(&self.origin.title("time"), self.chronicle.end).stressed(),
             time("Bound: core time over all cores", *packed),
             time(longest, chain.length),
-            time("The jobs one after another", *in_turn),
+            in_turn,
         ];
         let parts = uses.iter().filter(|(_, part)| *part >= 0.0005).map(|&(kind, part)| {
             let bar = Bar::new(use_in_words(kind), part, percent(part));
@@ -231,7 +242,7 @@ impl<'page> Schedule<'page> {
 fn use_in_words(kind: Use) -> &'static str {
     match kind {
         Use::Work => "Held by jobs",
-        Use::Failed => "Held by attempts that failed",
+        Use::Failed => "Held for work that failures undo",
         Use::Down => "Down",
         Use::Profiling => "Profiling",
         Use::Unfilled => "Idle, while jobs are ready",

@@ -4,8 +4,6 @@ use crate::model::Cores;
 use crate::report::words;
 
 const LONGEST_NAME: usize = 60;
-/// A generous width of one column of a chart's text, in pixels.
-pub const LETTER: f64 = 7.2;
 
 /// Counts letters and not columns, so that those without width cannot swell the page.
 pub fn clip(text: &str, most: usize) -> String {
@@ -28,15 +26,22 @@ pub fn name(name: &str) -> String {
     clip(name, LONGEST_NAME)
 }
 
+/// In pixels of a chart's text. The reader's font is unknown, so this goes by a wide one.
 pub fn width(text: &str) -> f64 {
-    console::measure_text_width(text) as f64 * LETTER
+    let of_letter = |letter: char| match letter {
+        ' ' | '.' | ',' | ':' | '-' | '/' | 'f' | 'i' | 'j' | 'l' | 'r' | 't' => 4.8,
+        'm' | 'w' | 'M' | 'W' | '%' | '@' => 12.0,
+        'a'..='z' | '0'..='9' => 7.7,
+        _ if letter.is_ascii() => 9.6,
+        _ => 12.0,
+    };
+    text.chars().map(of_letter).sum()
 }
 
 /// As much of `text` as fits. The middle goes, since jobs of one command differ at their ends.
 pub fn fit(text: &str, pixels: f64) -> String {
-    let columns = (pixels / LETTER) as usize;
     let letters = Vec::from_iter(clip(text, 4 * LONGEST_NAME).chars());
-    let mut kept = letters.len().min(columns).min(LONGEST_NAME);
+    let mut kept = letters.len().min(LONGEST_NAME);
     loop {
         let fitted = if kept == letters.len() {
             String::from_iter(&letters)
@@ -44,7 +49,7 @@ pub fn fit(text: &str, pixels: f64) -> String {
             let (head, tail) = (&letters[..kept.div_ceil(2)], &letters[letters.len() - kept / 2..]);
             String::from_iter(head.iter().chain(&['…']).chain(tail))
         };
-        if kept == 0 || console::measure_text_width(&fitted) <= columns {
+        if kept == 0 || width(&fitted) <= pixels {
             return fitted;
         }
         kept -= 1;

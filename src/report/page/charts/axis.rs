@@ -26,7 +26,8 @@ impl Axis {
 
     pub fn time_ticks(self, wanted: f64) -> Vec<(f64, String)> {
         let units = [(86_400.0, "d"), (3600.0, "h"), (60.0, "m"), (1.0, "s")];
-        let unit = units.into_iter().find(|(unit, _)| self.most >= 3.0 * unit).unwrap_or(units[3]);
+        let unit =
+            units.into_iter().find(|(unit, _)| self.most / wanted > unit / 2.0).unwrap_or(units[3]);
         self.multiples(round_up(self.most / unit.0 / wanted), unit)
     }
 

@@ -68,7 +68,7 @@ pub fn body<'page>(chronicle: &'page Chronicle<'page>) -> Option<Body<'page>> {
                 title { (hover(chronicle, span)) }
                 @for area in areas { (area.draw("")) }
                 @if let Some(area) = areas.iter().find(|area| area.height >= LINE && area.width >= 46.0) {
-                    @let name = text::fit(cast.job_name(span.attempt.job), area.width - 12.0);
+                    @let name = text::fit(cast.job_name(span.attempt.job), area.width - 6.0);
                     (label("middle", (area.left + area.width / 2.0, area.middle()), &name))
                 }
             }
@@ -85,7 +85,7 @@ pub fn body<'page>(chronicle: &'page Chronicle<'page>) -> Option<Body<'page>> {
         @for mark in chronicle.marks.iter().filter(|_| has_room) {
             @let y = match mark.action {
                 Action::Outage { node, .. } => grid.nodes.get(node).map(|node| node.top),
-                _ => mark.span.and_then(|span| bars[span].first()).map(|bar| bar.top + (bar.height / 2.0).min(6.0)),
+                _ => mark.span.and_then(|span| bars[span].first()).map(|bar| bar.top + (bar.height / 8.0).min(5.0)),
             };
             @if let Some(y) = y {
                 g { title { (chronicle.describe(mark)) } (symbol(mark.kind, (grid.time.at(mark.at.0), y))) }

@@ -106,7 +106,7 @@ impl HeatMap {
     fn chart(&self) -> Markup {
         let column = ((WIDTH - LABELS - 80.0) / self.neighbours.len() as f64).min(64.0);
         let headings = Vec::from_iter(self.neighbours.iter().map(|name| text::fit(name, 130.0)));
-        let top = headings.iter().map(|name| text::width(name)).fold(0.0, f64::max) * 0.77 + 20.0;
+        let top = headings.iter().map(|name| text::width(name)).fold(0.0, f64::max) * 0.77 + 24.0;
         let keys = [
             (legend::swatch("rule", 1.0), "1.20 measured".to_owned()),
             (legend::swatch("dashed", 1.0), "~1.20 predicted".to_owned()),
@@ -122,7 +122,7 @@ impl HeatMap {
             }
             @for (row, (victim, cells)) in self.victims.iter().zip(&self.cells).enumerate() {
                 @let top = top + row as f64 * ROW;
-                (label("end", (LABELS - 8.0, top + ROW / 2.0), &text::fit(victim, LABELS - 12.0)))
+                (label("end", (LABELS - 8.0, top + ROW / 2.0), &text::fit(victim, LABELS - 16.0)))
                 @for (index, (neighbour, cell)) in self.neighbours.iter().zip(cells).enumerate() {
                     @let left = LABELS + index as f64 * column;
                     g class=(if cell.is_measured { "measured" } else { "predicted" }) {

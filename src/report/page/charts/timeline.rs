@@ -101,7 +101,7 @@ pub(super) fn symbol(kind: Incident, (x, y): (f64, f64)) -> Markup {
     let outline = match kind {
         Incident::Move => "m-4-5l9 5l-9 5z",
         Incident::Pause => "m-4-5h3v10h-3zm5 0h3v10h-3z",
-        Incident::Checkpoint => "m0-5l4 5l-4 5l-4-5z",
+        Incident::Checkpoint => "m0-3.5l3 3.5l-3 3.5l-3-3.5z",
         Incident::Failure => "m0-2l4-4l2 2l-4 4l4 4l-2 2l-4-4l-4 4l-2-2l4-4l-4-4l2-2z",
         Incident::Outage => "m-5-4h10l-5 9z",
     };

@@ -39,18 +39,19 @@ pub fn matching(
         .against
         .as_ref()
         .map(|(method, other)| (method, Audit::new(problem, &other.groups).mean_penalty()));
+    let verb = if audit.mean_penalty() < 0.0 { "gain" } else { "lose" };
     let seated = batch.jobs.len() - matching.unseated.len();
     let answer = Answer {
         subject: super::subject("match", &batch.source),
         headline: format!(
-            "Predicted: {} on {} lose {} of their speed",
+            "Predicted: {} on {} {verb} {} in speed",
             count(seated, "job"),
             count(matching.groups.len(), "node"),
-            percent(audit.mean_penalty())
+            percent(audit.mean_penalty().abs())
         ),
         against: match rival {
             Some((other, penalty)) => format!(
-                "That is the mean under {method}, against running alone. Under {other} it is {}.",
+                "That is the mean under {method}, against running alone. Under {other}, the mean penalty is {}.",
                 percent(penalty)
             ),
             None => format!(
@@ -67,7 +68,7 @@ pub fn matching(
     let body = html! {
         @if let Some((other, penalty)) = rival {
             @let bars = [bar(method.name(), audit.mean_penalty()).stressed(), bar(other.name(), penalty)];
-            (section("Policies compared", "The predicted mean penalty.", bars::chart("Mean penalties", &bars)))
+            (section("Policies compared", "The predicted mean penalty. Below zero, jobs gain from their neighbours.", bars::chart("Mean penalties", &bars)))
         }
         (groups(batch, &matching.groups, &audit))
         (section(

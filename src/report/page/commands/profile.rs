@@ -33,8 +33,11 @@ pub fn profile(
         _ => "no further trial was both worth its time and within the budget",
     };
     let worst = findings.worst_pair().map(|pair| format!("The worst pair: {pair}."));
-    let mut notes =
-        vec![worst.unwrap_or("No app was seen to slow another beyond the noise.".to_owned())];
+    let no_pair = match findings.has_pairs() {
+        true => "No app was seen to slow another beyond the noise.",
+        false => "No app was timed beside another.",
+    };
+    let mut notes = vec![worst.unwrap_or(no_pair.to_owned())];
     notes.extend(
         tally
             .mishaps
