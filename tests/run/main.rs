@@ -22,6 +22,7 @@ mod pairing;
 mod placement_methods;
 mod predict;
 mod profile;
+mod report;
 mod resctrl;
 mod resctrl_trees;
 mod resume;
