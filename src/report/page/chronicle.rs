@@ -20,6 +20,7 @@ pub struct Chronicle<'source> {
     pub(super) marks: Vec<Mark<'source>>,
     pub(super) outages: Vec<Outage>,
     pub(super) end: Seconds,
+    pub(super) has_turns: bool,
 }
 
 /// A time in which an attempt ran on one allocation.
@@ -29,6 +30,8 @@ pub(super) struct Span<'source> {
     pub start: Seconds,
     pub end: Seconds,
     pub allocation: &'source Allocation,
+    /// On its first node. For a job that takes turns, those of its turn.
+    pub held: Cores,
     /// What began it.
     pub cause: &'source Action,
     /// What ended its attempt, if anything has.
@@ -78,7 +81,7 @@ struct Pending<'source> {
 impl<'source> Chronicle<'source> {
     pub fn new(cast: Cast<'source>, actions: &'source [(Seconds, Action)]) -> Self {
         let (spans, marks, outages, end) = Default::default();
-        let mut chronicle = Self { cast, spans, marks, outages, end };
+        let mut chronicle = Self { cast, spans, marks, outages, end, has_turns: false };
         let (mut pending, mut now) = (Pending::default(), Seconds::ZERO);
         for (at, action) in actions.iter().filter(|(at, _)| at.is_finite()) {
             // In a journal that was edited, time may run backwards.
@@ -100,7 +103,8 @@ impl<'source> Chronicle<'source> {
 
     fn note(&mut self, at: Seconds, action: &'source Action, pending: &mut Pending<'source>) {
         let attempt = match action {
-            Action::Start { attempt, allocation, .. } => {
+            Action::Start { attempt, allocation, reason, .. } => {
+                self.has_turns |= reason.order == OrderReason::TakesTurns;
                 let open = Open { spans: Vec::new(), allocation, is_paused: false, saved_at: at };
                 pending.attempts.insert(*attempt, open);
                 *attempt
@@ -145,6 +149,10 @@ impl<'source> Chronicle<'source> {
                     start: at,
                     end: Seconds::NEVER,
                     allocation: open.allocation,
+                    held: match open.allocation.held {
+                        Cores::ZERO if self.has_turns => open.allocation.width,
+                        held => held,
+                    },
                     cause: action,
                     verdict: None,
                     lost_from: Seconds::NEVER,
@@ -243,9 +251,9 @@ impl Span<'_> {
 
     /// Each node, and the cores held there.
     pub fn holdings(&self) -> impl Iterator<Item = (NodeId, f64)> + '_ {
-        let Allocation { node, held, portion, further, .. } = self.allocation;
+        let Allocation { node, portion, further, .. } = self.allocation;
         let further = further.iter().map(|&(node, cores)| (node, cores.as_f64()));
-        std::iter::once((*node, portion.unwrap_or(held.as_f64()))).chain(further)
+        std::iter::once((*node, portion.unwrap_or(self.held.as_f64()))).chain(further)
     }
 
     pub fn cores(&self) -> f64 {

@@ -10,21 +10,24 @@ use super::charts::heat_map::HeatMap;
 use super::layout::section;
 use super::text;
 use crate::learn::{Knowledge, Pairs, Trust};
-use crate::model::{AppId, Cluster, Cores, IdVec, Job, JobId, Measurement, Names};
+use crate::model::{AppId, Cluster, Cores, IdVec, Job, JobId, Measurement, Names, Node};
 
 const MOST_MACHINES: usize = 4;
 const MOST_PLOTS: usize = 12;
 /// The cost of fitting grows with the pairs that met, so apps with few jobs are left out.
 const MOST_APPS_FITTED: usize = 128;
 
-#[derive(Default)]
+const SCALING: &str = "The time of a job of usual size, by its cores.";
+const CACHE: &str = "Time relative to that with the whole cache, by ways.";
+
 pub struct Findings {
     machines: Vec<OnMachine>,
     machines_left_out: usize,
 }
 
 struct OnMachine {
-    name: String,
+    /// What headings end with.
+    on: String,
     heat_map: Option<HeatMap>,
     scaling: Vec<Plot>,
     cache: Vec<Plot>,
@@ -42,12 +45,27 @@ pub(super) fn ranked_apps(jobs: &IdVec<JobId, Job>) -> Vec<(AppId, Cores)> {
     ranked.into_iter().map(|(app, (_, narrowest))| (app, narrowest)).collect()
 }
 
+/// Where no row is of the cluster's own machines, times are borrowed from the best known other.
+fn lender(cluster: &Cluster, rows: &[Measurement]) -> Option<Cluster> {
+    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+    for row in rows {
+        let machine =
+            row.machine.as_deref().filter(|name| cluster.machines.find(name).is_none())?;
+        *counts.entry(machine).or_default() += 1;
+    }
+    let (machine, _) = counts.into_iter().max_by_key(|&(_, rows)| rows)?;
+    Some(Cluster::new(vec![Node { machine: machine.to_owned(), ..Node::default() }]))
+}
+
 impl Findings {
     pub fn new(
         (jobs, apps): (&IdVec<JobId, Job>, &Names<AppId>),
         cluster: &Cluster,
         (rows, trust): (&[Measurement], Trust),
     ) -> Self {
+        let lender = lender(cluster, rows);
+        let (names_machines, cluster) =
+            (lender.is_some() || cluster.machines.len() > 1, lender.as_ref().unwrap_or(cluster));
         let ranked = ranked_apps(jobs);
         let mut rows_of: BTreeMap<&str, Vec<&Measurement>> = ranked
             .iter()
@@ -78,7 +96,9 @@ impl Findings {
                 cache.extend(Plot::cache(&apps[app], profile, &rows));
             }
             let heat_map = HeatMap::new((jobs, apps), &pairs, Some(name));
-            OnMachine { name: text::name(name), heat_map, scaling, cache }
+            let on =
+                if names_machines { format!(" on {}", text::name(name)) } else { String::new() };
+            OnMachine { on, heat_map, scaling, cache }
         };
         Self {
             machines: cluster.machines.iter().take(MOST_MACHINES).map(on_machine).collect(),
@@ -105,20 +125,25 @@ impl Findings {
                 all => format!(" These are the {MOST_PLOTS} of {all} apps with the most jobs."),
             };
             let caption = format!(
-                "{what} The line is predicted. Dots are measured alone, and rings beside other jobs. {source}{shown}"
+                "{what} The line is predicted. Dots are measured alone, and rings beside other \
+                 jobs. {source}{shown}"
             );
-            let charts = html! { div.plots { @for plot in plots.iter().take(MOST_PLOTS) { (plot.chart()) } } };
+            let charts = html! {
+                div.plots { @for plot in plots.iter().take(MOST_PLOTS) { (plot.chart()) } }
+            };
             section(&heading, &caption, charts)
         };
         html! {
             @for machine in &self.machines {
-                @let on = if self.machines.len() > 1 { format!(" on {}", machine.name) } else { String::new() };
-                @if let Some(heat_map) = &machine.heat_map { (heat_map.section(&on, source)) }
-                (plots(format!("Scaling{on}"), "The time of a job of usual size, by its cores.", &machine.scaling))
-                (plots(format!("Cache{on}"), "Time relative to that with the whole cache, by ways.", &machine.cache))
+                @let on = &machine.on;
+                @if let Some(heat_map) = &machine.heat_map { (heat_map.section(on, source)) }
+                (plots(format!("Scaling{on}"), SCALING, &machine.scaling))
+                (plots(format!("Cache{on}"), CACHE, &machine.cache))
             }
             @if self.machines_left_out > 0 {
-                p.caption { "Kinds of machine whose measurements are not shown: " (self.machines_left_out) "." }
+                p.caption {
+                    "Kinds of machine that are not shown:  " (self.machines_left_out) "."
+                }
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::chronicle::Chronicle;
+use super::chronicle::{Chronicle, Span};
 use crate::model::{Cores, CpuId, DenseId, NodeId, Seconds};
 
 /// Of one node. It bounds the work for a journal that was edited.
@@ -11,7 +11,7 @@ const MOST_COUNTED: u32 = 1 << 14;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
     /// Jobs that take turns on one CPU get a layer each.
-    Cpu { cpu: CpuId, layer: u32 },
+    Cpu { layer: u32, cpu: CpuId },
     /// One of the cores of a node that does not pin.
     Counted(u32),
     /// For a job that holds no cores.
@@ -30,8 +30,8 @@ pub struct Lanes {
 impl Lanes {
     pub fn new(chronicle: &Chronicle<'_>) -> Self {
         let mut counted = BTreeSet::new();
-        for allocation in chronicle.spans.iter().map(|span| span.allocation) {
-            let is_loose = allocation.cpus.is_none() && allocation.held > Cores::ZERO;
+        for &Span { allocation, held, .. } in &chronicle.spans {
+            let is_loose = allocation.cpus.is_none() && held > Cores::ZERO;
             counted.extend(is_loose.then_some(allocation.node));
             counted.extend(allocation.further.iter().map(|&(node, _)| node));
         }
@@ -53,13 +53,13 @@ impl Lanes {
             };
             let (allocation, node) = (span.allocation, span.allocation.node);
             match &allocation.cpus {
-                _ if allocation.held == Cores::ZERO => take(node, Cores::ONE, &Lane::Sharing),
+                _ if span.held == Cores::ZERO => take(node, Cores::ONE, &Lane::Sharing),
                 Some(cpus) if !counted.contains(&node) && !cpus.is_empty() => {
                     for cpu in cpus.iter() {
                         take(node, Cores::ONE, &|layer| Lane::Cpu { cpu, layer });
                     }
                 }
-                _ => take(node, allocation.held, &Lane::Counted),
+                _ => take(node, span.held, &Lane::Counted),
             }
             for &(node, cores) in &allocation.further {
                 if chronicle.cast.has_node(node) {

@@ -68,7 +68,8 @@ impl<'page> Schedule<'page> {
             return String::new();
         };
         format!(
-            "The jobs' times add up to {in_turn}. At the widths and speeds that they {}, no order could end before {}.",
+            "The jobs' times add up to {in_turn}. At the widths and speeds that they {}, no order \
+             could end before {}.",
             self.origin.tense("had", "would have"),
             packed.max(chain.length)
         )
@@ -101,7 +102,8 @@ impl<'page> Schedule<'page> {
                 chain.arrival
             ),
             Use::Unfilled => format!(
-                "jobs that {were} ready but not started, with {share} idle meanwhile. Width, memory, a limit or a bad neighbour can keep a job from free cores"
+                "jobs that {were} ready but not started, with {share} idle meanwhile. Width, \
+                 memory, a limit or a bad neighbour can keep a job from free cores"
             ),
             Use::Blocked => {
                 format!(
@@ -135,6 +137,13 @@ impl<'page> Schedule<'page> {
             let took = self.origin.tense("took", "would take");
             format!("Jobs {took} {stretch:.2} times as long as was predicted for them alone.")
         }));
+        if self.chronicle.has_turns {
+            notes.push(
+                "Jobs take turns on cores, so their times and the bounds include the waits for a \
+                 turn."
+                    .to_owned(),
+            );
+        }
         let counts = timeline::incidents(self.chronicle);
         let counts =
             Vec::from_iter(counts.iter().map(|(kind, &count)| words::count(count, kind.noun())));
@@ -172,12 +181,14 @@ impl<'page> Schedule<'page> {
         html! {
             (section(
                 "Against what",
-                "The last three are computed from the jobs' times in this schedule. Alone, or at other widths, jobs may be faster.",
+                "The last three are computed from the jobs' times in this schedule. Alone, or at \
+                 other widths, jobs may be faster.",
                 bars::chart("The time and its bounds", &times),
             ))
             (section(
                 "Where the cores' time goes",
-                "A core counts as held while it is given to a job, whether or not the job keeps it busy.",
+                "A core counts as held while it is given to a job, whether or not the job keeps \
+                 it busy.",
                 bars::chart("Parts of the cores' time", &Vec::from_iter(parts)),
             ))
         }
@@ -230,8 +241,12 @@ impl<'page> Schedule<'page> {
             @if count > 0 {
                 (section(&self.origin.title("failures"), "", html! {
                     ul {
-                        @for mark in mishaps.take(MOST_JOBS_LISTED) { li { (chronicle.describe(mark)) } }
-                        @if count > MOST_JOBS_LISTED { li { "and " (count - MOST_JOBS_LISTED) " more" } }
+                        @for mark in mishaps.take(MOST_JOBS_LISTED) {
+                            li { (chronicle.describe(mark)) }
+                        }
+                        @if count > MOST_JOBS_LISTED {
+                            li { "and " (count - MOST_JOBS_LISTED) " more" }
+                        }
                     }
                 }))
             }

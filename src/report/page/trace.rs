@@ -26,9 +26,9 @@ pub fn write(output: &mut impl Write, chronicle: &Chronicle<'_>) -> io::Result<(
         serde_json::to_writer(&mut *output, &event).map_err(io::Error::from)
     };
     for (node, place) in chronicle.cast.nodes.iter() {
-        emit(
-            json!({"ph": "M", "name": "process_name", "pid": process(node), "args": {"name": place.name}}),
-        )?;
+        emit(json!({
+            "ph": "M", "name": "process_name", "pid": process(node), "args": {"name": place.name},
+        }))?;
     }
     for (&(node, lane), thread) in &threads {
         emit(json!({
@@ -45,7 +45,8 @@ pub fn write(output: &mut impl Write, chronicle: &Chronicle<'_>) -> io::Result<(
         });
         for track in tracks {
             emit(json!({
-                "ph": "X", "cat": "job", "name": job.name, "pid": process(track.0), "tid": threads[track],
+                "ph": "X", "cat": "job", "name": job.name,
+                "pid": process(track.0), "tid": threads[track],
                 "ts": start, "dur": microseconds(span.end) - start, "args": details,
             }))?;
         }
@@ -58,8 +59,8 @@ pub fn write(output: &mut impl Write, chronicle: &Chronicle<'_>) -> io::Result<(
                 _ => continue,
             };
         emit(json!({
-            "ph": "i", "s": scope, "cat": "incident", "name": mark.kind.noun(), "pid": process(node),
-            "tid": thread, "ts": microseconds(mark.at),
+            "ph": "i", "s": scope, "cat": "incident", "name": mark.kind.noun(),
+            "pid": process(node), "tid": thread, "ts": microseconds(mark.at),
             "args": {"job": mark.action.job(), "reason": chronicle.describe(mark)},
         }))?;
     }

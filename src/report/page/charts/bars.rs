@@ -42,7 +42,8 @@ pub fn chart(title: &str, bars: &[Bar]) -> Markup {
     let rows = html! {
         @for (row, bar) in bars.iter().enumerate() {
             @let (left, right) = (at(bar.value.min(0.0)), at(bar.value.max(0.0)));
-            @let area = Area { left, top: row as f64 * ROW + 4.0, width: (right - left).max(1.0), height: ROW - 8.0 };
+            @let (top, width) = (row as f64 * ROW + 4.0, (right - left).max(1.0));
+            @let area = Area { left, top, width, height: ROW - 8.0 };
             @let (middle, weight) = (area.middle(), if bar.is_stressed { "strong" } else { "" });
             g {
                 title { (text::clip(&bar.label, 120)) ": " (bar.figure) }
@@ -50,7 +51,9 @@ pub fn chart(title: &str, bars: &[Bar]) -> Markup {
                 (area.draw(if bar.is_stressed { "blue" } else { "grey" }))
                 @if let Some(margin) = bar.margin {
                     @let (low, high) = (Pixels(at(bar.value - margin)), Pixels(at(bar.reach())));
-                    path.whisker d=(format!("M{low} {}v10v-5H{high}v-5v10", Pixels(middle - 5.0))) {}
+                    path.whisker d=(format!(
+                        "M{low} {}v10v-5H{high}v-5v10", Pixels(middle - 5.0)
+                    )) {}
                 }
                 (label(weight, (at(bar.reach().max(0.0)) + 8.0, middle), &bar.figure))
             }

@@ -115,12 +115,16 @@ impl Plot {
             |amount: u32, value: f64| (Pixels(across.at(f64::from(amount))), Pixels(up.at(value)));
         let line = self.line.iter().map(|&(amount, value)| place(amount, value));
         let content = html! {
-            (label("strong", (across.from, 14.0), &text::fit(&self.app, across.to - across.from - 20.0)))
+            (label(
+                "strong", (across.from, 14.0), &text::fit(&self.app, across.to - across.from - 20.0)
+            ))
             @for (y, tick) in ticks {
                 path.rule d={ "M" (Pixels(across.from)) " " (Pixels(y)) "H" (Pixels(across.to)) } {}
                 (label("soft end", (across.from - 6.0, y), &tick))
             }
-            @for (x, tick) in across.ticks(6.0, 1.0, "") { (label("soft middle", (x, up.from + 12.0), &tick)) }
+            @for (x, tick) in across.ticks(6.0, 1.0, "") {
+                (label("soft middle", (x, up.from + 12.0), &tick))
+            }
             (label("soft middle", ((across.from + across.to) / 2.0, up.from + 28.0), unit))
             polyline.line points={ @for (x, y) in line { (x) "," (y) " " } } {}
             @for &Point { amount, value, is_alone } in &self.points {
@@ -128,7 +132,9 @@ impl Plot {
                 circle class=(if is_alone { "point" } else { "hollow" }) cx=(x) cy=(y) r="3" {
                     title {
                         "Measured: "
-                        @if self.resource == Resource::Cores { (Seconds(value)) } @else { (format!("{value:.2}×")) }
+                        @if self.resource == Resource::Cores { (Seconds(value)) } @else {
+                            (format!("{value:.2}×"))
+                        }
                         " at " (amount)
                     }
                 }

@@ -58,6 +58,7 @@ pub fn body<'page>(chronicle: &'page Chronicle<'page>) -> Option<Body<'page>> {
         let app = cast.jobs[span.attempt.job].app;
         apps.iter().take(COLOURS - 1).position(|&known| known == app).unwrap_or(COLOURS - 1)
     };
+    let has_room_for_name = |area: &&Area| area.height >= LINE && area.width >= 46.0;
     let has_room = chronicle.marks.len() <= MOST_MARKS;
     let is_whole = |outage: &&Outage| outage.lost == cast.nodes[outage.node].cores;
     let downs = Vec::from_iter(chronicle.outages.iter().filter(is_whole).take(MOST_SPANS));
@@ -67,7 +68,7 @@ pub fn body<'page>(chronicle: &'page Chronicle<'page>) -> Option<Body<'page>> {
             g class={ "span app" (colour(span)) } {
                 title { (hover(chronicle, span)) }
                 @for area in areas { (area.draw("")) }
-                @if let Some(area) = areas.iter().find(|area| area.height >= LINE && area.width >= 46.0) {
+                @if let Some(area) = areas.iter().find(has_room_for_name) {
                     @let name = text::fit(cast.job_name(span.attempt.job), area.width - 6.0);
                     (label("middle", (area.left + area.width / 2.0, area.middle()), &name))
                 }
@@ -77,7 +78,11 @@ pub fn body<'page>(chronicle: &'page Chronicle<'page>) -> Option<Body<'page>> {
             @if let Some(&node) = grid.nodes.get(&outage.node) {
                 @let left = grid.time.at(outage.start.0);
                 g {
-                    title { (text::name(cast.node_name(outage.node))) " is down from " (outage.start) " to " (outage.end) }
+                    title {
+                        (text::name(
+                            cast.node_name(outage.node)
+                        )) " is down from " (outage.start) " to " (outage.end)
+                    }
                     (hatch(Area { left, width: grid.time.at(outage.end.0) - left, ..node }))
                 }
             }
@@ -85,10 +90,15 @@ pub fn body<'page>(chronicle: &'page Chronicle<'page>) -> Option<Body<'page>> {
         @for mark in chronicle.marks.iter().filter(|_| has_room) {
             @let y = match mark.action {
                 Action::Outage { node, .. } => grid.nodes.get(node).map(|node| node.top),
-                _ => mark.span.and_then(|span| bars[span].first()).map(|bar| bar.top + (bar.height / 8.0).min(5.0)),
+                _ => mark.span.and_then(|span| bars[span].first())
+                    .map(|bar| bar.top + (bar.height / 8.0).min(5.0)),
             };
             @if let Some(y) = y {
-                g { title { (chronicle.describe(mark)) } (symbol(mark.kind, (grid.time.at(mark.at.0), y))) }
+                g {
+                    title {
+                        (chronicle.describe(mark))
+                    } (symbol(mark.kind, (grid.time.at(mark.at.0), y)))
+                }
             }
         }
     };
@@ -109,7 +119,9 @@ pub fn body<'page>(chronicle: &'page Chronicle<'page>) -> Option<Body<'page>> {
         bottom: grid.nodes.values().last().map_or(TOP, |node| node.top + node.height),
         keys,
         unplaced: chronicle.marks.iter().filter(|_| !has_room).collect(),
-        caption: "A row is a CPU, or a counted core where jobs are not pinned. Point at a bar or a mark for its reason.".to_owned(),
+        caption: "A row is a CPU, or a counted core where jobs are not pinned. Point at a bar or \
+         a mark for its reason."
+            .to_owned(),
     })
 }
 
@@ -153,8 +165,11 @@ impl Grid {
             @for (&node, area) in &self.nodes {
                 (area.draw("well"))
                 @if has_several && area.height + NODE_GAP >= LINE {
-                    @let name = text::fit(chronicle.cast.node_name(node), if names_lanes { 92.0 } else { 156.0 });
-                    (label("strong", (4.0, area.top + self.lane.max(LINE).min(area.height) / 2.0), &name))
+                    @let name = text::fit(
+                        chronicle.cast.node_name(node), if names_lanes { 92.0 } else { 156.0 }
+                    );
+                    @let y = area.top + self.lane.max(LINE).min(area.height) / 2.0;
+                    (label("strong", (4.0, y), &name))
                 }
             }
             @for ((_, lane), top) in self.tops.iter().step_by(every).filter(|_| names_lanes) {

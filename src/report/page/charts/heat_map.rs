@@ -118,7 +118,9 @@ impl HeatMap {
         let content = html! {
             @for (index, name) in headings.iter().enumerate() {
                 @let x = Pixels(LABELS + (index as f64 + 0.5) * column);
-                text transform={ "translate(" (x) " " (Pixels(top - 6.0)) ") rotate(-50)" } { (name) }
+                text transform={
+                    "translate(" (x) " " (Pixels(top - 6.0)) ") rotate(-50)"
+                } { (name) }
             }
             @for (row, (victim, cells)) in self.victims.iter().zip(&self.cells).enumerate() {
                 @let top = top + row as f64 * ROW;
@@ -127,7 +129,8 @@ impl HeatMap {
                     @let left = LABELS + index as f64 * column;
                     g class=(if cell.is_measured { "measured" } else { "predicted" }) {
                         title { (cell.describe(victim, neighbour)) }
-                        (cell.draw(Area { left: left + 1.0, top: top + 1.0, width: column - 2.0, height: ROW - 2.0 }))
+                        @let (width, height) = (column - 2.0, ROW - 2.0);
+                        (cell.draw(Area { left: left + 1.0, top: top + 1.0, width, height }))
                     }
                 }
             }
@@ -169,7 +172,9 @@ impl Cell {
         html! {
             g fill-opacity=(format!("{depth:.2}")) { (area.draw(colour)) }
             (area.draw(outline))
-            (label("middle", (area.left + area.width / 2.0, area.middle()), &format!("{sign}{figure}")))
+            (label(
+                "middle", (area.left + area.width / 2.0, area.middle()), &format!("{sign}{figure}")
+            ))
         }
     }
 }

@@ -44,7 +44,8 @@ struct Area {
 impl Area {
     fn draw(self, class: &str) -> Markup {
         html! {
-            rect class=[Some(class).filter(|class| !class.is_empty())] x=(Pixels(self.left)) y=(Pixels(self.top))
+            rect class=[Some(class).filter(|class| !class.is_empty())] x=(Pixels(self.left))
+                y=(Pixels(self.top))
                 width=(Pixels(self.width)) height=(Pixels(self.height)) {}
         }
     }

@@ -68,7 +68,9 @@ pub fn body<'page>(chronicle: &'page Chronicle<'page>) -> Body<'page> {
         rows[row_of(outage.node)].down.add((outage.start, outage.end), outage.lost.as_f64(), time);
     }
 
-    let mut caption = "The jobs are too many or too small to draw one by one, so this shows the cores that they hold.".to_owned();
+    let mut caption = "The jobs are too many or too small to draw one by one, so this shows the \
+     cores that they hold."
+        .to_owned();
     let mut keys = Vec::new();
     if rows.len() > 1 {
         caption += &match per_row {
@@ -113,7 +115,9 @@ fn draw_total(total: &Series, cores: f64, time: Axis) -> Markup {
         }
         @for (bin, &held) in total.0.iter().enumerate() {
             g {
-                title { "From " (moment(bin, time)) ": " (format!("{held:.1}")) " of " (cores) " cores" }
+                title {
+                    "From " (moment(bin, time)) ": " (format!("{held:.1}")) " of " (cores) " cores"
+                }
                 (columns(bin, bin + 1, time, (axis.at(held), bottom - axis.at(held))).draw("blue"))
             }
         }
@@ -139,7 +143,10 @@ impl Row {
                 @let area = columns(first, first + alike.len(), time, (top, ROW - 1.0));
                 @if shade > 0.0 {
                     g fill-opacity=(shade) {
-                        title { "From " (moment(first, time)) ": up to " (format!("{:.0}", shade * 100.0)) "% held" }
+                        title {
+                            "From " (moment(first, time)) ": up to "
+                            (format!("{:.0}", shade * 100.0)) "% held"
+                        }
                         (area.draw("blue"))
                     }
                 }

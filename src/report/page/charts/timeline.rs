@@ -60,7 +60,8 @@ fn draw(chronicle: &Chronicle<'_>, backdrop: Markup) -> (Markup, String) {
     let content = html! {
         (backdrop)
         defs {
-            pattern id="down" width="6" height="6" patternUnits="userSpaceOnUse" patternTransform="rotate(45)" {
+            pattern id="down" width="6" height="6" patternUnits="userSpaceOnUse"
+                patternTransform="rotate(45)" {
                 path.hatch d="M3 0v6" {}
             }
         }
@@ -87,7 +88,10 @@ fn strips(chronicle: &Chronicle<'_>, marks: &[&Mark<'_>], time: Axis, top: f64) 
             (label("soft end", (time.from - 10.0, y), &format!("{}s", kind.noun())))
             @for (&step, &(first, count)) in steps {
                 g {
-                    title { (words::count(count, kind.noun())) " about here. The first:\n" (chronicle.describe(first)) }
+                    title {
+                        (words::count(count, kind.noun())) " about here. The first:\n"
+                        (chronicle.describe(first))
+                    }
                     (symbol(kind, (time.from + f64::from(step) * STRIP_STEP, y)))
                 }
             }
@@ -105,7 +109,11 @@ pub(super) fn symbol(kind: Incident, (x, y): (f64, f64)) -> Markup {
         Incident::Failure => "m0-2l4-4l2 2l-4 4l4 4l-2 2l-4-4l-4 4l-2-2l4-4l-4-4l2-2z",
         Incident::Outage => "m-5-4h10l-5 9z",
     };
-    html! { path.mark.alarm[kind >= Incident::Failure] d={ "M" (Pixels(x)) " " (Pixels(y)) (outline) } {} }
+    html! {
+        path.mark.alarm[kind >= Incident::Failure] d={
+            "M" (Pixels(x)) " " (Pixels(y)) (outline)
+        } {}
+    }
 }
 
 pub(super) fn hatch(area: Area) -> Markup {

@@ -51,7 +51,8 @@ pub fn matching(
         ),
         against: match rival {
             Some((other, penalty)) => format!(
-                "That is the mean under {method}, against running alone. Under {other}, the mean penalty is {}.",
+                "That is the mean under {method}, against running alone. Under {other}, the mean \
+                 penalty is {}.",
                 percent(penalty)
             ),
             None => format!(
@@ -67,16 +68,24 @@ pub fn matching(
         losses.iter().take(MOST_APPS).map(|&(app, loss)| bar(&batch.apps[app], loss).stressed());
     let body = html! {
         @if let Some((other, penalty)) = rival {
-            @let bars = [bar(method.name(), audit.mean_penalty()).stressed(), bar(other.name(), penalty)];
-            (section("Policies compared", "The predicted mean penalty. Below zero, jobs gain from their neighbours.", bars::chart("Mean penalties", &bars)))
+            @let bars =
+                [bar(method.name(), audit.mean_penalty()).stressed(), bar(other.name(), penalty)];
+            (section(
+                "Policies compared",
+                "The predicted mean penalty. Below zero, jobs gain from their neighbours.",
+                bars::chart("Mean penalties", &bars),
+            ))
         }
         (groups(batch, &matching.groups, &audit))
         (section(
             "Predicted penalty by app",
-            &format!("The mean part of their speed that its jobs lose, for up to {MOST_APPS} apps that lose most."),
+            &format!("The mean part of their speed that its jobs lose, for up to {MOST_APPS} apps \
+             that lose most."),
             bars::chart("Penalties by app", &Vec::from_iter(app_bars)),
         ))
-        @if let Some(heat_map) = heat_map { (heat_map.section("", "From the measurements that the matching is scored on.")) }
+        @if let Some(heat_map) = heat_map {
+            (heat_map.section("", "From the measurements that the matching is scored on."))
+        }
     };
     page(&answer, body)
 }
