@@ -89,6 +89,7 @@ fn the_answer_has_the_bounds_and_what_held_the_batch_back() {
         &page("chain.toml"),
         &["add up to 30.0s", "before 20.0s", "a chain of 2 jobs that ends in “second”"],
     );
+    assert_has(&page("odd.toml --timeshare gang"), &["take turns on cores", "the number of cores"]);
     assert_has(&page("even.toml"), &["2 jobs in 10.0s on 2 cores", "the number of cores"]);
     assert_has(&page("odd.toml"), &["in 20.0s", "before 15.0s", "none left to start, 25.0%"]);
 }
@@ -219,6 +220,22 @@ fn draw_large_page(user: &User, jobs: usize) -> String {
 fn many_nodes_are_summed_up() {
     let page = draw_large_page(&User::new(), 3000);
     assert_has(&page, &["in 1000 nodes", "a row is 32 nodes", "outages"]);
+    assert!(page.len() < MOST_BYTES, "{}", page.len());
+}
+
+#[test]
+fn the_most_bars_with_the_longest_names_are_under_5_megabytes() {
+    let user = User::new();
+    let name = "\u{200b}".repeat(500) + &"\"".repeat(500);
+    let job =
+        |job: usize| format!("[[job]]\nname = '{name}{job}'\napp = 'a'\ncores = {}\n", 1 + job % 3);
+    user.write("jobs.toml", String::from_iter((0..2000).map(job)));
+    user.write("table.csv", "app,cores,seconds\na,1,10\n");
+    user.output(
+        "simulate jobs.toml --data table.csv --processors 64 --order easy --report page.html",
+    );
+    let page = user.read("page.html");
+    assert_eq!(page.matches("class=\"span ").count(), 2000);
     assert!(page.len() < MOST_BYTES, "{}", page.len());
 }
 
