@@ -13,7 +13,8 @@ use crate::user::{User, eventually};
 const AT_ONCE: usize = 2;
 const JOBS: &str = "a b c d e f";
 /// Every process of a job holds the lock, the one that has left its session too.
-const JOB: &str = "exec 9< lock; flock -s 9; setsid sleep 60 & sleep 0.02; kill $!; wait; echo {} >> finished";
+const JOB: &str =
+    "exec 9< lock; flock -s 9; setsid sleep 60 & sleep 0.02; kill $!; wait; echo {} >> finished";
 
 fn kill_at_random(runs: u64) {
     let at_once = AT_ONCE.to_string();

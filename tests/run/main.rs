@@ -24,6 +24,7 @@ mod placement_methods;
 mod predict;
 mod profile;
 mod released;
+mod report;
 mod resctrl;
 mod resctrl_trees;
 mod resume;

@@ -38,10 +38,12 @@ fn a_journal_with_checkpoints_is_read_and_drawn() {
 /// The places at which `now` lacks a field of `released`, or has another type. Values differ from machine to machine.
 fn breaks(place: &str, released: &Value, now: &Value) -> Vec<String> {
     match (released, now) {
-        (Value::Object(fields), Value::Object(found)) => Vec::from_iter(fields.iter().flat_map(|(name, old)| {
-            let place = format!("{place}.{name}");
-            found.get(name).map_or_else(|| vec![place.clone()], |new| breaks(&place, old, new))
-        })),
+        (Value::Object(fields), Value::Object(found)) => {
+            Vec::from_iter(fields.iter().flat_map(|(name, old)| {
+                let place = format!("{place}.{name}");
+                found.get(name).map_or_else(|| vec![place.clone()], |new| breaks(&place, old, new))
+            }))
+        }
         (Value::Array(old), Value::Array(new)) => {
             old.iter().zip(new).flat_map(|(old, new)| breaks(place, old, new)).collect()
         }
@@ -53,7 +55,8 @@ fn breaks(place: &str, released: &Value, now: &Value) -> Vec<String> {
 
 #[test]
 fn the_comparison_finds_a_lost_field_and_a_changed_type() {
-    let (old, new) = (json!({"a": [{"b": 1}], "c": 1, "d": 1}), json!({"a": [{}], "c": "1", "d": 2, "e": 3}));
+    let (old, new) =
+        (json!({"a": [{"b": 1}], "c": 1, "d": 1}), json!({"a": [{}], "c": "1", "d": 2, "e": 3}));
     assert_eq!(breaks("", &old, &new), [".a.b", ".c"]);
 }
 
@@ -62,7 +65,8 @@ fn every_kind_of_json_keeps_its_fields() {
     let user = user_of_a_release();
     for line in user.read("commands.txt").lines() {
         let (name, command) = line.split_once(": ").unwrap();
-        let released: Value = serde_json::from_str(&user.read(&format!("json/{name}.json"))).unwrap();
+        let released: Value =
+            serde_json::from_str(&user.read(&format!("json/{name}.json"))).unwrap();
         let now = user.json(command);
         assert_eq!(now["version"], released["version"], "{name}");
         assert_eq!(breaks(name, &released, &now), [""; 0]);

@@ -66,7 +66,7 @@ struct MemoryReport {
 struct Ability {
     name: &'static str,
     present: bool,
-    /// Whether this version of corun makes use of it.
+    /// Always true. Scripts may read it.
     used: bool,
     detail: String,
     /// What its absence costs.
@@ -153,14 +153,8 @@ impl Report {
         for (label, value) in rows {
             writeln!(output, "{label:<16}{value}")?;
         }
-        for (used, heading) in [(true, "Abilities"), (false, "Not used by this version")] {
-            let mut group = self.abilities.iter().filter(|ability| ability.used == used).peekable();
-            if group.peek().is_some() {
-                writeln!(output, "\n{heading}")?;
-            }
-            group.try_for_each(|ability| ability.write(output))?;
-        }
-        Ok(())
+        writeln!(output, "\nAbilities")?;
+        self.abilities.iter().try_for_each(|ability| ability.write(output))
     }
 }
 
@@ -173,19 +167,15 @@ impl MemoryReport {
 }
 
 impl Ability {
-    fn used(name: &'static str, present: bool, detail: String, cost: &'static str) -> Self {
+    fn new(name: &'static str, present: bool, detail: String, cost: &'static str) -> Self {
         Self { name, present, used: true, detail, cost }
-    }
-
-    fn unused(name: &'static str, present: bool, detail: &str) -> Self {
-        Self { name, present, used: false, detail: detail.to_owned(), cost: "nothing" }
     }
 
     fn write(&self, output: &mut impl Write) -> io::Result<()> {
         let mark = if self.present { "yes" } else { "no" };
         let detail = self.detail.replace("\n  ", &format!("\n{:26}", ""));
         writeln!(output, "  {mark:<5}{:<19}{detail}", self.name)?;
-        if self.used && !self.present {
+        if !self.present {
             writeln!(output, "{:26}cost: {}", "", self.cost)?;
         }
         Ok(())
@@ -198,19 +188,19 @@ fn abilities(machine: &Machine, cache: &CacheReport) -> Vec<Ability> {
         std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()),
     );
     vec![
-        Ability::used(
+        Ability::new(
             "bash",
             bash.is_some(),
             bash.map_or("not on PATH".to_owned(), |path| path.display().to_string()),
             "commands that need a shell cannot run unless --shell names another",
         ),
-        Ability::used(
+        Ability::new(
             "child lists",
             machine.lists_children(),
             "/proc/PID/task/TID/children".to_owned(),
             "finding a job's processes takes a slower scan of all of /proc",
         ),
-        Ability::used(
+        Ability::new(
             "waiting times",
             machine.reports_waiting_time(),
             "/proc/PID/schedstat".to_owned(),
@@ -218,8 +208,13 @@ fn abilities(machine: &Machine, cache: &CacheReport) -> Vec<Ability> {
         ),
         state_folder(),
         cache.ability(),
-        Ability::unused("hardware counters", machine.has_counters(), "the CPU's event counters"),
-        Ability::used(
+        Ability::new(
+            "hardware counters",
+            machine.has_counters(),
+            "the CPU's event counters".to_owned(),
+            "`corun cpi` cannot measure",
+        ),
+        Ability::new(
             "delegated cgroup",
             machine.delegated_cgroup().is_some(),
             "a version 2 cgroup that this user may divide".to_owned(),
@@ -239,7 +234,7 @@ fn state_folder() -> Ability {
         Err(error) => (false, format!("{error:#}")),
     };
     let cost = "logs and measurements cannot be kept; free some space, or set CORUN_HOME";
-    Ability::used("state folder", present, detail, cost)
+    Ability::new("state folder", present, detail, cost)
 }
 
 fn grant_order(topology: &Topology) -> Vec<CpuId> {
