@@ -35,7 +35,7 @@ impl CacheReport {
             None => self.reason.clone().unwrap_or_default(),
         };
         let cost = "only cores are split, so one job can push another's data out of the cache";
-        Ability::used("resctrl", self.offer.is_some(), detail, cost)
+        Ability::new("resctrl", self.offer.is_some(), detail, cost)
     }
 
     pub fn describe_hardware(&self) -> Option<String> {

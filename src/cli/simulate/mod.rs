@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::policy::PolicyArguments;
-use super::{Exit, print_report};
+use super::report::PageArguments;
+use super::{Exit, Outlet};
 use crate::formats::batch::is_job_file;
 use crate::formats::quantity::parse_seconds;
 use crate::formats::schedule::{Row, write_evalys, write_swf};
@@ -91,6 +92,8 @@ pub struct Arguments {
     /// Print the result as JSON
     #[arg(long, help_heading = "Output")]
     json: bool,
+    #[command(flatten)]
+    page: PageArguments,
 }
 
 fn parse_noise(text: &str) -> Result<f64> {
@@ -99,7 +102,7 @@ fn parse_noise(text: &str) -> Result<f64> {
     Ok(noise)
 }
 
-pub fn run(arguments: Arguments) -> Result<Exit> {
+pub fn run(arguments: Arguments, outlet: Outlet<'_>) -> Result<Exit> {
     for path in &arguments.schedule {
         ensure!(
             arguments.policy.is_single(),
@@ -115,12 +118,15 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
             path.display()
         );
     }
+    let page = arguments
+        .page
+        .check(arguments.inputs().chain(&arguments.schedule).map(PathBuf::as_path))?;
     let report = if is_job_file(&arguments.workload) {
-        job_file::simulate(&arguments)?
+        job_file::simulate(&arguments, page)?
     } else {
-        log::simulate(&arguments)?
+        log::simulate(&arguments, page)?
     };
-    print_report(&report, arguments.json, |report| report.text())?;
+    outlet.deliver(&report, arguments.json, |report| report.text())?;
     Ok(Exit::Success)
 }
 
