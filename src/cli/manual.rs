@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
+use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 
 use super::{Arguments, Exit};
@@ -32,16 +32,25 @@ pub struct ManArguments {
 pub fn completions(CompletionsArguments { shell }: CompletionsArguments) -> Result<Exit> {
     // The generator panics on a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Arguments::command(), "corun", &mut script);
+    clap_complete::generate(shell, &mut visible(&Arguments::command()), "corun", &mut script);
     io::stdout().write_all(&script)?;
     Ok(Exit::Success)
 }
 
+/// The generator would offer hidden flags too, which exist only to be refused.
+fn visible(command: &Command) -> Command {
+    Command::new(command.get_name().to_owned())
+        .about(command.get_about().cloned().unwrap_or_default())
+        .args(command.get_arguments().filter(|flag| !flag.is_hide_set()))
+        .subcommands(command.get_subcommands().filter(|inner| !inner.is_hide_set()).map(visible))
+}
+
 pub fn man(ManArguments { out }: ManArguments) -> Result<Exit> {
+    let command = Arguments::command().disable_help_subcommand(true);
     match out {
-        None => clap_mangen::Man::new(Arguments::command()).render(&mut io::stdout())?,
+        None => clap_mangen::Man::new(command).render(&mut io::stdout())?,
         Some(folder) => std::fs::create_dir_all(&folder)
-            .and_then(|()| clap_mangen::generate_to(Arguments::command(), &folder))
+            .and_then(|()| clap_mangen::generate_to(command, &folder))
             .with_context(|| format!("cannot write to {}", folder.display()))?,
     }
     Ok(Exit::Success)

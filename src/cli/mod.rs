@@ -8,6 +8,7 @@ mod cpi;
 mod data;
 mod doctor;
 mod generate;
+mod idle;
 mod kernel;
 mod manual;
 mod matching;
@@ -31,7 +32,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::output::{Outlet, print, print_json, print_report};
 use crate::live::agent;
@@ -115,7 +116,7 @@ enum Command {
 
 /// Parses the command line, and runs the command.
 pub fn main() -> ExitCode {
-    match dispatch(Arguments::parse().command) {
+    match dispatch(parse(std::env::args_os()).unwrap_or_else(|usage| usage.exit())) {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) if is_closed_pipe(&error) => ExitCode::from(Exit::Interrupted as u8),
         Err(error) => {
@@ -129,13 +130,19 @@ pub fn main() -> ExitCode {
 pub fn answer(words: impl Iterator<Item = OsString>) -> Result<String> {
     let mut json = String::new();
     let outlet = Outlet::Caller(&mut json);
-    match Arguments::try_parse_from(std::iter::once("corun".into()).chain(words))?.command {
+    match parse(std::iter::once("corun".into()).chain(words))? {
         Command::Plan(arguments) => plan::run(*arguments, outlet)?,
         Command::Match(arguments) => matching::run(*arguments, outlet)?,
         Command::Simulate(arguments) => simulate::run(*arguments, outlet)?,
         _ => bail!("this command is not in the library"),
     };
     Ok(json)
+}
+
+fn parse(words: impl Iterator<Item = OsString>) -> Result<Command, clap::Error> {
+    let mut matches = Arguments::command().try_get_matches_from(words)?;
+    idle::warn_of_idle_flags(&matches);
+    Ok(Arguments::from_arg_matches_mut(&mut matches)?.command)
 }
 
 fn dispatch(command: Command) -> Result<Exit> {

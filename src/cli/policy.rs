@@ -246,7 +246,7 @@ pub enum Order {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Place {
-    /// Jobs share nodes, beside neighbours that suit them
+    /// Jobs share nodes, beside neighbours that suit them; also called `shared`
     #[value(alias = "shared")]
     Auto,
     /// A job has its nodes to itself

@@ -10,6 +10,7 @@ use super::data;
 use super::nodes::NodeArguments;
 use super::policy::{PolicyArguments, Workload};
 use crate::formats::batch::Batch;
+use crate::formats::closest;
 use crate::learn::Trust;
 use crate::live::slurm::Slurm;
 use crate::model::{
@@ -112,7 +113,11 @@ impl SchedulingArguments {
             reuse_widths(&mut batch, &runs)?;
         }
         let (measurements, trust) = match &self.data {
-            Some(path) => (data::read_given(path)?, Trust::Given),
+            Some(path) => {
+                let rows = data::read_given(path)?;
+                warn_of_misspelt_apps(&batch, &rows);
+                (rows, Trust::Given)
+            }
             None => (stored_measurements(&home, &batch), Trust::Learned),
         };
         let mut setup = Setup { home, folder, batch, measurements, trust, resumed, slurm };
@@ -190,6 +195,20 @@ pub fn measurements_of(home: &Home, apps: &Names<AppId>) -> Vec<Measurement> {
         say(format!("going on without what was learned: {error:#}"));
         Vec::new()
     })
+}
+
+fn warn_of_misspelt_apps(batch: &Batch, rows: &[Measurement]) {
+    let known = BTreeSet::from_iter(rows.iter().map(|row| row.app.as_str()));
+    // The first few, as each takes a search of all names.
+    for (_, app) in batch.apps.iter().filter(|(_, app)| !known.contains(app)).take(3) {
+        if let Some(meant) = closest(app, known.iter().copied()) {
+            say(format!(
+                "the table has no app `{}`, but it has `{}`",
+                words::label(app),
+                words::label(meant)
+            ));
+        }
+    }
 }
 
 fn reuse_widths(batch: &mut Batch, runs: &[Ledger]) -> Result<()> {

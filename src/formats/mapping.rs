@@ -1,6 +1,6 @@
 //! The table that says which measured app stands for each program or user of a log.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::table::names::unprotect;
@@ -21,12 +21,25 @@ pub struct Mapping {
 }
 
 impl Mapping {
-    /// The closest row wins: for both, for the program, for the user, and then for the rest.
     pub fn app(&self, program: &str, user: &str) -> Option<&str> {
+        self.row(program, user).map(|row| self.apps[row].0.as_str())
+    }
+
+    /// The rows that none of these programs and users takes, in the file's order. One for the rest may be spare.
+    pub fn unused<'log>(&self, jobs: impl Iterator<Item = (&'log str, &'log str)>) -> Vec<&Origin> {
+        let mut rows = BTreeSet::from_iter(self.rows.values().flat_map(BTreeMap::values).copied());
+        for row in jobs.chain([(ANY, ANY)]).filter_map(|(program, user)| self.row(program, user)) {
+            rows.remove(&row);
+        }
+        rows.into_iter().map(|row| &self.apps[row].1).collect()
+    }
+
+    /// The closest row wins: for both, for the program, for the user, and then for the rest.
+    fn row(&self, program: &str, user: &str) -> Option<usize> {
         [(program, user), (program, ANY), (ANY, user), (ANY, ANY)]
             .into_iter()
             .find_map(|(program, user)| self.rows.get(program)?.get(user))
-            .map(|&row| self.apps[row].0.as_str())
+            .copied()
     }
 
     /// The app of every row, in the file's order, so an app may come several times.

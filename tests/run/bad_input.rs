@@ -51,3 +51,38 @@ fn a_bad_command_line_is_refused_with_a_remedy() {
 fn a_mistyped_file_name_is_not_run() {
     User::new().shell("echo a | $CORUN run true").exits(2).says("no such file");
 }
+
+#[test]
+fn what_would_be_misread_is_refused() {
+    let user = User::new();
+    user.write("list.txt", "# jobs\recho a\recho b\r");
+    assert!(user.refusal("run list.txt").contains("carriage return"));
+    user.write(
+        "sacct.txt",
+        "JobID,Submit,Start,End,AllocTRES,JobName\n\
+         1,2025-03-03T09:00:00,2025-03-03T09:00:00,2025-03-03T10:00:00,cpu=8,node=1,melt\n",
+    );
+    assert!(user.refusal("simulate sacct.txt").contains("sacct.txt:2: commas divide"));
+}
+
+#[test]
+fn what_has_no_effect_is_pointed_out() {
+    let user = User::new();
+    user.write("jobs.toml", "[[job]]\napp = 'Stream'\nrun = 'true'");
+    user.write("pairs.csv", "app,beside,seconds\nstream,,10\nstream,stream,15\n");
+    user.write("apps.csv", "program,app\nnothing,stream\n*,stream\n");
+    user.write("sacct.txt", include_str!("../../examples/logs/sacct.txt"));
+    for (line, warning) in [
+        ("plan jobs.toml --slice 1s", "--slice has no effect without --timeshare"),
+        ("plan jobs.toml --jobs-per-core 2", "--jobs-per-core has no effect"),
+        ("profile jobs.toml --budget 0.2s --place pie", "--place has no effect on `profile`"),
+        ("plan jobs.toml --data pairs.csv", "no app `Stream`, but it has `stream`"),
+        (
+            "simulate sacct.txt --data pairs.csv --apps apps.csv",
+            "apps.csv:2: this row matches no job",
+        ),
+    ] {
+        user.type_in(line).exits(0).says(warning);
+    }
+    assert_eq!(user.type_in("plan jobs.toml --slice 1s --timeshare gang").exits(0).errors, "");
+}

@@ -11,6 +11,7 @@ mod data;
 mod disk;
 mod failures;
 mod generate;
+mod help;
 mod history;
 mod jobs;
 mod kills;

@@ -21,6 +21,7 @@ use crate::model::{
 };
 use crate::policy::place::Floor;
 use crate::report::page::{Cast, Chronicle, Findings, commands};
+use crate::report::say;
 use crate::report::simulation::{PolicyResult, Remark, Replayed, SimulationReport};
 use crate::sim::replay::{self, Replay, Sharing};
 use crate::sim::summary::Percentiles;
@@ -254,6 +255,10 @@ fn sharing(
                     format!("did you mean `{meant}`?")
                 });
             return Err(origin.error(format!("the table has no pairs for `{app}`"), remedy).into());
+        }
+        let names = log.jobs.iter().map(|job| (&log.programs[job.program], &log.users[job.user]));
+        if let unused @ [first, ..] = &mapping.unused(names)[..] {
+            say(format!("{first}: this row matches no job of the log ({} in all)", unused.len()));
         }
         mapped.extend(
             log.jobs.iter().map(|job| {

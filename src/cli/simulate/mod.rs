@@ -32,7 +32,7 @@ const MOST_NODES: u32 = 1_000_000;
   corun simulate jobs.toml --processors 500 --mtbf 1y --rebalance none,auto --seeds 20
 
 To get a log from Slurm:
-  {SACCT_COMMAND} > sacct.txt"))]
+{}", pasteable(SACCT_COMMAND)))]
 pub struct Arguments {
     /// A log in SWF (plain or gzipped), the output of sacct, or a job file (.toml)
     workload: PathBuf,
@@ -207,4 +207,9 @@ fn refuse(flags: &[(&str, bool)], kind: &str) -> Result<()> {
         Some((flag, _)) => bail!("{flag} does not apply to {kind}\n  help: leave it out"),
         None => Ok(()),
     }
+}
+
+/// A flag on each line, since help is wrapped at spaces. The last is too long to have any word beside it.
+fn pasteable(sacct: &str) -> String {
+    sacct.replacen("sacct", "sacct > sacct.txt", 1).replace(" --", " \\\n--")
 }

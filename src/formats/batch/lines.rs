@@ -10,7 +10,11 @@ use crate::formats::{InputError, Origin};
 
 pub fn read(path: &Path, defaults: &Settings, builder: &mut Builder) -> Result<(), InputError> {
     let (origin, bytes) = read_bytes(path)?;
-    let is_command = |(line, _): &(&[u8], usize)| !matches!(line.trim_ascii(), [] | [b'#', ..]);
+    // In a file with lone carriage returns, a comment would hide all that follows it.
+    let is_command = |(line, _): &(&[u8], usize)| match line.trim_ascii() {
+        [b'#', rest @ ..] => rest.contains(&b'\r'),
+        code => !code.is_empty(),
+    };
     let commands = || split(&bytes).zip(1..).filter(is_command);
     builder.check_room(defaults, commands().count(), &origin)?;
     for (line, number) in commands() {

@@ -121,7 +121,7 @@ impl Findings {
         let plots = |heading: String, what: &str, plots: &[Plot]| {
             let shown = match plots.len() {
                 0 => return html! {},
-                ..=MOST_PLOTS => String::new(),
+                1..=MOST_PLOTS => String::new(),
                 all => format!(" These are the {MOST_PLOTS} of {all} apps with the most jobs."),
             };
             let caption = format!(

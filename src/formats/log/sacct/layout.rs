@@ -203,6 +203,15 @@ impl Layout {
             return Err(lines.miscounted(cells.len(), width, &remedy));
         }
         let surplus = cells.len() - width;
+        let has_lists = [ReqTres, AllocTres, NodeList]
+            .iter()
+            .any(|&column| self.positions[column as usize].is_some());
+        if surplus > 0 && self.delimiter == "," && has_lists {
+            return Err(lines.error(
+                "commas divide the columns, and also stand within TRES or NodeList",
+                use_the_command(),
+            ));
+        }
         let attempt = |wide: usize| {
             let cell = |position: usize| {
                 let first = if position > wide { position + surplus } else { position };

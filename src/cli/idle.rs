@@ -1,0 +1,36 @@
+//! Flags that are valid, but have no effect beside the others given.
+
+use clap::ArgMatches;
+use clap::parser::ValueSource;
+
+use crate::report::say;
+
+/// A flag, and those of which it needs one.
+const NEEDS: [(&str, &[&str]); 4] = [
+    ("slice", &["timeshare"]),
+    ("jobs-per-core", &["timeshare"]),
+    ("threshold", &["pair"]),
+    ("period", &["mtbf", "failures"]),
+];
+const POLICIES: [&str; 6] = ["order", "place", "pair", "split", "rebalance", "objective"];
+
+/// They are not refused, so that a script can give the same flags to several commands.
+pub fn warn_of_idle_flags(matches: &ArgMatches) {
+    let Some((command @ ("run" | "plan" | "profile" | "simulate"), given)) = matches.subcommand()
+    else {
+        return;
+    };
+    let is_given = |flag: &str| {
+        let id = flag.replace('-', "_");
+        given.ids().any(|known| *known == *id)
+            && given.value_source(&id) == Some(ValueSource::CommandLine)
+    };
+    for (flag, needs) in NEEDS {
+        if is_given(flag) && !needs.iter().any(|needed| is_given(needed)) {
+            say(format!("--{flag} has no effect without --{}", needs[0]));
+        }
+    }
+    for flag in POLICIES.into_iter().filter(|flag| command == "profile" && is_given(flag)) {
+        say(format!("--{flag} has no effect on `profile`, which arranges its own trials"));
+    }
+}

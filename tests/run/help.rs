@@ -1,0 +1,41 @@
+//! Help, completions and manual pages.
+
+use crate::user::User;
+
+#[test]
+fn every_command_has_an_example_and_a_manual_page() {
+    let user = User::new();
+    user.output("man --out pages");
+    let help = user.output("--help");
+    let listed = help.split_once("Commands:\n").unwrap().1.split_once("\n  help").unwrap().0;
+    let first_words = listed.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    let commands = Vec::from_iter(first_words.filter(|word| !word.is_empty()));
+    assert!(commands.contains(&"run") && commands.contains(&"man"));
+    for command in commands {
+        let help = user.output(&format!("{command} --help"));
+        assert!(help.split_once("\nExample").unwrap().1.contains(&format!("corun {command}")));
+        assert!(user.read(&format!("pages/corun-{command}.1")).contains(".SH SYNOPSIS"));
+    }
+}
+
+#[test]
+fn bash_completes_what_help_shows() {
+    let user = User::new();
+    let complete = |word: &str| {
+        let code = format!(
+            "source <($CORUN completions bash); COMP_WORDS=(corun run {word}) COMP_CWORD=2
+             _corun corun {word} run; echo ${{COMPREPLY[*]}}"
+        );
+        user.shell(&code).exits(0).output
+    };
+    assert_eq!([complete("--resu"), complete("--jobl")], ["--resume\n", "\n"]);
+}
+
+#[test]
+fn the_sacct_command_can_be_pasted() {
+    let user = User::new();
+    let help = user.output("simulate --help");
+    let command = help.split_once("from Slurm:\n").unwrap().1;
+    user.shell(&format!("set -e; sacct() {{ echo \"$@\"; }}\n{command}")).exits(0);
+    assert!(user.read("sacct.txt").ends_with(",JobName\n"));
+}
