@@ -62,7 +62,7 @@ fn what_would_be_misread_is_refused() {
         "JobID,Submit,Start,End,AllocTRES,JobName\n\
          1,2025-03-03T09:00:00,2025-03-03T09:00:00,2025-03-03T10:00:00,cpu=8,node=1,melt\n",
     );
-    assert!(user.refusal("simulate sacct.txt").contains("sacct.txt:2: commas divide"));
+    assert!(user.refusal("simulate sacct.txt").contains("line 2: commas divide"));
 }
 
 #[test]
@@ -77,10 +77,7 @@ fn what_has_no_effect_is_pointed_out() {
         ("plan jobs.toml --jobs-per-core 2", "--jobs-per-core has no effect"),
         ("profile jobs.toml --budget 0.2s --place pie", "--place has no effect on `profile`"),
         ("plan jobs.toml --data pairs.csv", "no app `Stream`, but it has `stream`"),
-        (
-            "simulate sacct.txt --data pairs.csv --apps apps.csv",
-            "apps.csv:2: this row matches no job",
-        ),
+        ("simulate sacct.txt --data pairs.csv --apps apps.csv", "line 2: this row matches no job"),
     ] {
         user.type_in(line).exits(0).says(warning);
     }
