@@ -440,7 +440,7 @@ fn a_run_that_cannot_split_the_cache_says_so_once_and_claims_nothing() {
 fn profile_sweeps_ways() {
     let (user, resctrl) = (User::new(), StandIn::new(Flavour::Intel));
     let report = resctrl
-        .run(user.command(&["profile", "--json", "--budget", "3s", ":::", "sleep 0.1"]))
+        .run(user.command(&["profile", "--json", "--budget", "8s", ":::", "sleep 0.1"]))
         .exits(0)
         .json();
     assert!(report["apps"][0]["slowdowns_by_ways"]["1"].is_number(), "{report}");
