@@ -49,8 +49,7 @@ pub struct BreakdownCounter([ThreadCounter; 4]);
 impl BreakdownCounter {
     /// Counts in corun's main thread, and in the processes that it starts later.
     pub fn open() -> io::Result<Self> {
-        let own = Pid(std::process::id() as i32);
-        let open = |event| ThreadCounter::open(event, std::iter::once(own));
+        let open = |event| ThreadCounter::open(event, std::iter::once(Pid::this()));
         Ok(Self([
             open(Hardware::CPU_CYCLES)?,
             open(Hardware::INSTRUCTIONS)?,

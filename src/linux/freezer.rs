@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::machine::Machine;
+use super::machine::{Machine, files};
 use super::owner::Owner;
 
 /// Makes groups, as children of the cgroup that this process is in.
@@ -56,7 +56,7 @@ impl Freezer {
 }
 
 fn remove_stale_in(parent: &Path) {
-    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+    for entry in files::entries(parent) {
         if entry.file_name().to_str().and_then(Owner::of_group).is_some_and(Owner::has_ended) {
             fs::remove_dir(entry.path()).ok();
         }

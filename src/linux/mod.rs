@@ -1,4 +1,4 @@
-//! The kernel's interfaces. All of corun's `unsafe` code is here.
+//! The kernel's interfaces. All of the binary's `unsafe` code is here.
 
 pub mod activity;
 pub mod clock;

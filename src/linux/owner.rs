@@ -41,11 +41,11 @@ impl Owner {
     /// `None` unless corun could have made the name.
     pub fn of_group(name: &str) -> Option<Self> {
         let numbers = name.strip_prefix(PREFIX)?.split('-').map(|number| number.parse().ok());
-        let [pids, times, process, started, class]: [u64; 5] =
+        let [pids, times, process, started, serial]: [u64; 5] =
             numbers.collect::<Option<Vec<u64>>>()?.try_into().ok()?;
         let owner =
             Self { namespaces: [pids, times], process: Pid(process.try_into().ok()?), started };
-        (owner.group_name(class.try_into().ok()?) == name).then_some(owner)
+        (owner.group_name(serial.try_into().ok()?) == name).then_some(owner)
     }
 
     /// In doubt it lives: `/proc` may hide other users' processes, and hides other containers'.

@@ -13,6 +13,7 @@ use procfs::FromRead;
 use procfs::process::Stat;
 pub use rustix::process::Signal;
 
+use super::machine::files;
 use crate::model::{Bytes, Exit, Seconds};
 
 /// The id of a process or a thread.
@@ -113,7 +114,7 @@ pub fn open_descriptors() -> Vec<RawFd> {
 }
 
 fn numbered_entries<Id>(folder: &str, id: impl Fn(i32) -> Id) -> Vec<Id> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let entries = files::entries(Path::new(folder));
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(id).collect()
 }
 

@@ -39,11 +39,13 @@ impl AsFd for Signals {
     }
 }
 
-/// Waits until one of `sources` is ready, a signal arrives or `timeout` passes.
-pub fn wait(sources: &mut [PollFd<'_>], timeout: Option<Duration>) -> io::Result<()> {
+/// Waits until one of `sources` is ready, a signal arrives or `timeout` passes. Returns which are ready.
+pub fn wait(sources: &mut [PollFd<'_>], timeout: Option<Duration>) -> io::Result<Vec<bool>> {
     let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
     match poll(sources, timeout.as_ref()) {
-        Ok(_) | Err(rustix::io::Errno::INTR) => Ok(()),
+        Ok(_) | Err(rustix::io::Errno::INTR) => {
+            Ok(sources.iter().map(|source| !source.revents().is_empty()).collect())
+        }
         Err(error) => Err(error.into()),
     }
 }

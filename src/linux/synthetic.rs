@@ -5,9 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Barrier};
 use std::{io, thread};
 
-use rustix::time::{ClockId, clock_gettime};
-
-use crate::model::{Cores, Phase, Seconds};
+use super::clock::thread_cpu_time;
+use crate::model::{Cores, Phase};
 
 /// A few microseconds. Reading a thread's clock is a system call, which should be a small part.
 const STEPS_BETWEEN_READINGS: u64 = 10_000;
@@ -42,14 +41,16 @@ impl Team {
     fn work(&self, mut after_phase: impl FnMut(&Phase) -> io::Result<()>) -> io::Result<()> {
         self.barrier.wait();
         for (phase, taken) in &self.phases {
-            let mut used = thread_time();
+            // Unlike a count of steps, this clock is the same on any machine. Unlike the wall
+            // clock, it stands still while another job has the core.
+            let mut used = thread_cpu_time();
             // What one unit overshoots is taken off the next, so that short units add up.
             let mut due = used;
             while let Some(time) = phase.unit(taken.fetch_add(1, Ordering::Relaxed)) {
                 due += time;
                 while used < due {
                     compute();
-                    used = thread_time();
+                    used = thread_cpu_time();
                 }
             }
             self.barrier.wait();
@@ -63,11 +64,4 @@ fn compute() {
     for step in 0..STEPS_BETWEEN_READINGS {
         black_box(step);
     }
-}
-
-/// Unlike a count of steps, this is the same on any machine. Unlike the wall clock, it stands still
-/// while another job has the core.
-fn thread_time() -> Seconds {
-    let time = clock_gettime(ClockId::ThreadCPUTime);
-    Seconds(time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9)
 }

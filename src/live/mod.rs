@@ -1,4 +1,4 @@
-//! The scheduler's first driver: a master that decides, and an agent per node that acts.
+//! The driver that runs real jobs: a master that decides, and an agent per node that acts.
 
 pub mod agent;
 pub mod master;

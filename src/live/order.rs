@@ -32,15 +32,18 @@ impl Venue<'_> {
     ) -> StartOrder {
         let Papers { mark, log, checkpoints } = papers;
         let named = |(node, cores)| (self.cluster.nodes[node].name.as_str(), cores);
-        let hosts = Hosts(allocation.shares().map(named).collect());
-        let hostfile = spec.is_distributed().then(|| log.with_extension("hosts"));
-        let rotation = hostfile.as_ref().map(|_| log.with_extension("ranks"));
+        let hosts = || Hosts(allocation.shares().map(named).collect());
+        let rotation = spec.is_distributed().then(|| log.with_extension("ranks"));
         let mut settings =
             Vec::from_iter(checkpoints.map(|folder| (Setting::Checkpoint, folder.into())));
-        if let Some(file) = &hostfile {
+        let mut hostfiles = Vec::new();
+        if let Some(rotation) = &rotation {
+            let (hosts, hostfile) = (hosts(), log.with_extension("hosts"));
             settings.push((Setting::Hosts, hosts.with_cores().into()));
             settings.push((Setting::Nodelist, hosts.names().into()));
-            settings.push((Setting::Hostfile, file.into()));
+            settings.push((Setting::Hostfile, hostfile.clone().into()));
+            hostfiles.push((hostfile.into(), hosts.file()));
+            hostfiles.push((rotation.into(), hosts.rotation()));
         }
         let mut command = match settings.is_empty() {
             true => spec.command(allocation.width),
@@ -48,7 +51,7 @@ impl Venue<'_> {
         };
         if self.is_slurm {
             // The job's own `env` comes later, and so prevails.
-            command.environment.splice(..0, job_variables(&hosts, rotation.as_deref()));
+            command.environment.splice(..0, job_variables(&hosts(), rotation.as_deref()));
         }
         StartOrder {
             attempt,
@@ -56,9 +59,7 @@ impl Venue<'_> {
             command,
             cpus: allocation.cpus.clone(),
             class: allocation.cache.and_then(CacheShare::class),
-            hostfiles: (hostfile.map(|path| (path.into(), hosts.file())).into_iter())
-                .chain(rotation.map(|path| (path.into(), hosts.rotation())))
-                .collect(),
+            hostfiles,
             log: log.into(),
         }
     }

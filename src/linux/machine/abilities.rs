@@ -19,8 +19,8 @@ const DEFAULT_PATH: &str = "/bin:/usr/bin";
 impl Machine {
     /// Whether `/proc/PID/task/TID/children` exists.
     pub fn lists_children(&self) -> bool {
-        let tasks = std::fs::read_dir(self.root.join("proc/self/task"));
-        tasks.into_iter().flatten().flatten().any(|task| task.path().join("children").exists())
+        files::entries(&self.root.join("proc/self/task"))
+            .any(|task| task.path().join("children").exists())
     }
 
     /// Whether `/proc/PID/schedstat` counts. Some kernels have the file and write only zeros.
@@ -31,8 +31,7 @@ impl Machine {
 
     /// Whether the hardware has counters, whoever may read them.
     pub fn has_counters(&self) -> bool {
-        let units = std::fs::read_dir(self.root.join("sys/bus/event_source/devices"));
-        units.into_iter().flatten().flatten().any(|unit| {
+        files::entries(&self.root.join("sys/bus/event_source/devices")).any(|unit| {
             COUNTER_UNITS.iter().any(|name| unit.file_name().to_string_lossy().starts_with(name))
         })
     }

@@ -3,7 +3,7 @@
 //! Which files exist depends on the kernel, the architecture and the container, so most readers
 //! return `None` and their callers fall back.
 
-use std::fs::{self, File};
+use std::fs::{self, DirEntry, File};
 use std::io::Read;
 use std::path::Path;
 
@@ -38,10 +38,14 @@ pub fn field(text: &str, name: &str) -> Option<u64> {
     text.split_ascii_whitespace().skip_while(|&word| word != name).nth(1)?.parse().ok()
 }
 
+/// Empty for a folder that cannot be read.
+pub fn entries(folder: &Path) -> impl Iterator<Item = DirEntry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
 /// The numbers of the entries in `folder` that are named like `node3`, ascending.
 pub fn numbered_entries(folder: &Path, prefix: &str) -> Vec<u32> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut numbers: Vec<u32> = entries
+    let mut numbers: Vec<u32> = entries(folder)
         .filter_map(|entry| entry.file_name().to_str()?.strip_prefix(prefix)?.parse().ok())
         .filter(|&number| number < CPU_LIMIT)
         .collect();

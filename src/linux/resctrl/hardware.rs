@@ -1,6 +1,5 @@
 //! What the `info` folder says that the processor can do.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -83,8 +82,7 @@ fn number(path: &Path, radix: u32) -> Result<u64> {
 
 /// A group takes a class of every resource, so the scarcest sets the limit.
 fn classes(info: &Path, cache: &Path) -> Result<u32> {
-    let resources = fs::read_dir(info).into_iter().flatten().flatten();
-    let fewest = resources
+    let fewest = files::entries(info)
         .filter_map(|resource| files::number(&resource.path().join("num_closids")))
         .fold(number(&cache.join("num_closids"), 10)?, u64::min);
     let for_devices = files::text(&cache.join("io_alloc")).as_deref() == Some("enabled");

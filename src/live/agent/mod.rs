@@ -122,8 +122,8 @@ fn supervise(
         let own = supervisor.next_duty().map(|duty| duty.saturating_duration_since(Instant::now()));
         let lease =
             tenure.as_ref().map(|tenure| (tenure.holder.next_duty() - since_boot()).to_duration());
-        wait(&mut sources, own.into_iter().chain(lease).min())?;
-        let [requested, signalled] = sources.map(|source| !source.revents().is_empty());
+        let ready = wait(&mut sources, own.into_iter().chain(lease).min())?;
+        let (requested, signalled) = (ready[0], ready[1]);
 
         if signalled {
             // A batch system signals the agent and its jobs together, and those jobs have not failed.

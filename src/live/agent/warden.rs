@@ -53,8 +53,8 @@ pub fn guard() -> Result<()> {
     let ending = loop {
         let mut sources =
             [PollFd::new(&notes, PollFlags::IN), PollFd::new(&signals, PollFlags::IN)];
-        wait(&mut sources, Some((deadline - since_boot()).to_duration()))?;
-        if !sources[0].revents().is_empty() {
+        let ready = wait(&mut sources, Some((deadline - since_boot()).to_duration()))?;
+        if ready[0] {
             for note in decoder.receive(&notes)?.unwrap_or_default() {
                 match note {
                     Note::Deadline(next) => deadline = next,

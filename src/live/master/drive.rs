@@ -39,15 +39,27 @@ pub struct Drive<'run> {
 struct Attempt {
     /// In the fleet.
     node: NodeId,
-    /// For a job that starts processes through Slurm: all its nodes, and the mark of those processes.
-    lodging: Option<Box<(Vec<NodeId>, String)>>,
+    lodging: Option<Box<Lodging>>,
     output: Output,
     has_ended: bool,
 }
 
+/// For a job that starts processes through Slurm: all its nodes, and the mark of those processes.
+struct Lodging {
+    nodes: Vec<NodeId>,
+    mark: String,
+}
+
+impl Lodging {
+    fn tell_agents(&self, request: fn(String) -> Request, fleet: &mut Fleet) {
+        let request = request(self.mark.clone());
+        self.nodes.iter().for_each(|&node| fleet.send(node, &request));
+    }
+}
+
 impl Attempt {
     fn nodes(&self) -> &[NodeId] {
-        self.lodging.as_ref().map_or(std::slice::from_ref(&self.node), |lodging| &lodging.0)
+        self.lodging.as_ref().map_or(std::slice::from_ref(&self.node), |lodging| &lodging.nodes)
     }
 }
 
@@ -150,8 +162,8 @@ impl<'run> Drive<'run> {
             Action::Conclude { attempt, .. } => {
                 let ended = self.attempts.remove(&attempt).expect("it was started");
                 output = ended.output;
-                if let Some((nodes, mark)) = ended.lodging.as_deref() {
-                    nodes.iter().for_each(|&node| fleet.send(node, &Request::Evict(mark.clone())));
+                if let Some(lodging) = ended.lodging {
+                    lodging.tell_agents(Request::Evict, fleet);
                 }
             }
             Action::SetTimer(time) => self.timer = time,
@@ -175,8 +187,9 @@ impl<'run> Drive<'run> {
             order.command.environment.push((ATTEMPT_VARIABLE.into(), mark.as_str().into()));
             let further = allocation.further.iter().map(|&(node, _)| node);
             let nodes = Vec::from_iter(std::iter::once(node).chain(further));
-            nodes.iter().for_each(|&node| fleet.send(node, &Request::Lodge(mark.clone())));
-            Box::new((nodes, mark))
+            let lodging = Box::new(Lodging { nodes, mark });
+            lodging.tell_agents(Request::Lodge, fleet);
+            lodging
         });
         self.attempts.insert(
             attempt,
@@ -277,8 +290,8 @@ impl<'run> Drive<'run> {
         {
             fleet.send(held.node, &Request::Kill(attempt));
             // Its launcher is out of reach, and its other parts must be gone before it starts again.
-            if let Some((nodes, mark)) = held.lodging.as_deref().filter(|_| held.node == from) {
-                nodes.iter().for_each(|&node| fleet.send(node, &Request::Evict(mark.clone())));
+            if let Some(lodging) = held.lodging.as_deref().filter(|_| held.node == from) {
+                lodging.tell_agents(Request::Evict, fleet);
             }
         }
     }

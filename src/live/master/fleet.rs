@@ -5,10 +5,8 @@ use std::time::{Duration, Instant};
 
 use rustix::event::PollFd;
 
+use super::household::Household;
 use super::link::Link;
-use crate::linux::freezer::Freezer;
-use crate::linux::process::{Pid, adopt_orphans, kill_descendants};
-use crate::linux::resctrl::Resctrl;
 use crate::linux::signals::wait;
 use crate::live::Lease;
 use crate::live::protocol::{Report, Request};
@@ -53,35 +51,6 @@ pub enum News {
     Lost(String),
     /// They no longer are.
     Fenced,
-}
-
-/// What the master cleans up on its own machine.
-pub struct Household {
-    /// Children that it had before the agents, such as the shell's `>(tee log)`.
-    bystanders: Vec<Pid>,
-    /// An agent that is killed may leave groups behind.
-    pub resctrl: Option<Resctrl>,
-    pub may_have_frozen: bool,
-}
-
-impl Household {
-    /// If an agent is killed, its jobs become the master's.
-    pub fn found() -> io::Result<Self> {
-        adopt_orphans()?;
-        Ok(Self { bystanders: Pid::this().children(), resctrl: None, may_have_frozen: false })
-    }
-}
-
-impl Drop for Household {
-    fn drop(&mut self) {
-        kill_descendants(&self.bystanders);
-        if let Some(resctrl) = &self.resctrl {
-            resctrl.remove_stale();
-        }
-        if self.may_have_frozen {
-            Freezer::remove_stale();
-        }
-    }
 }
 
 impl Fleet {
@@ -154,9 +123,7 @@ impl Fleet {
         sources.extend(alive.iter().map(|&node| self.members[node].link.incoming()));
         sources.extend(self.members.values().filter_map(|member| member.link.outgoing()));
         let check = self.lease.map(|_| self.next_check.saturating_duration_since(Instant::now()));
-        wait(&mut sources, timeout.into_iter().chain(check).min())?;
-        let mut ready =
-            Vec::from_iter(sources.into_iter().map(|source| !source.revents().is_empty()));
+        let mut ready = wait(&mut sources, timeout.into_iter().chain(check).min())?;
 
         let mut news = Vec::new();
         for (node, _) in alive.into_iter().zip(ready.split_off(count)).filter(|&(_, ready)| ready) {
@@ -245,12 +212,7 @@ impl Fleet {
         {
             let mut sources =
                 Vec::from_iter(open.iter().map(|&node| self.members[node].link.incoming()));
-            if wait(&mut sources, Some(left)).is_err() {
-                break;
-            }
-            let mut spoke =
-                Vec::from_iter(sources.iter().map(|source| !source.revents().is_empty()))
-                    .into_iter();
+            let Ok(mut spoke) = wait(&mut sources, Some(left)).map(Vec::into_iter) else { break };
             open.retain(|&node| {
                 spoke.next() == Some(false) || self.members[node].link.receive().is_ok()
             });

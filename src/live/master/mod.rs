@@ -6,6 +6,7 @@
 mod batch;
 mod drive;
 mod fleet;
+mod household;
 mod link;
 mod muster;
 mod recorder;

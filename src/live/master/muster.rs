@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::fleet::{Fleet, Household};
+use super::fleet::Fleet;
+use super::household::Household;
 use super::link::Link;
 use crate::linux::resctrl::Resctrl;
 use crate::linux::signals::wait;
@@ -133,8 +134,7 @@ fn await_all(
             break;
         };
         let mut sources = Vec::from_iter(open.iter().map(|&index| links[index].incoming()));
-        wait(&mut sources, Some(left))?;
-        let spoke = Vec::from_iter(sources.iter().map(|source| !source.revents().is_empty()));
+        let spoke = wait(&mut sources, Some(left))?;
         for (index, _) in open.into_iter().zip(spoke).filter(|&(_, spoke)| spoke) {
             answers[index] = first_answer(&mut links[index]).transpose();
             if matches!(answers[index], Some(Ok(_))) {

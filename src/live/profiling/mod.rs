@@ -174,7 +174,7 @@ impl<'batch> Session<'batch> {
             Vec::from_iter(self.teams.iter().map(|team| team.profiler.budget() - self.tally.spent));
         let prepare = |Booking { team, node, trial, .. }: &Booking| {
             let venue = Venue { cluster: &self.stations[*node].0, is_slurm: self.is_slurm };
-            TrialRun::new(self.batch, trial, limits[*team], self.logs, (venue, *node))
+            TrialRun::new(self.batch, trial, limits[*team], self.logs, venue, *node)
         };
         let (mut runs, jobs): (Vec<_>, Vec<_>) = bookings.iter().map(prepare).unzip();
         let mut drives = Vec::new();

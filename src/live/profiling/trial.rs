@@ -23,8 +23,10 @@ const KERNEL_ALONE: &str = "0.15";
 pub struct TrialRun<'batch> {
     batch: &'batch Batch,
     logs: &'batch Path,
-    /// Of its one node, and that node's place in the fleet.
-    venue: (Venue<'batch>, NodeId),
+    /// Of its one node.
+    venue: Venue<'batch>,
+    /// That node's place in the fleet.
+    node: NodeId,
     kernel: Option<Kernel>,
     /// By the trial's own ids. The kernel, if any, comes after them.
     pub runs: IdVec<JobId, Run>,
@@ -56,7 +58,8 @@ impl<'batch> TrialRun<'batch> {
         trial: &Trial,
         limit: Seconds,
         logs: &'batch Path,
-        venue: (Venue<'batch>, NodeId),
+        venue: Venue<'batch>,
+        node: NodeId,
     ) -> (Self, IdVec<JobId, Job>) {
         let (mut jobs, originals) = trial.jobs(&batch.jobs, limit);
         let run = |&job: &JobId| Run {
@@ -83,6 +86,7 @@ impl<'batch> TrialRun<'batch> {
                 batch,
                 logs,
                 venue,
+                node,
                 kernel,
                 runs,
                 kernel_rate: None,
@@ -95,7 +99,7 @@ impl<'batch> TrialRun<'batch> {
     }
 
     pub fn kernel_log(&self) -> PathBuf {
-        self.logs.join(format!("kernel-{}.log", self.venue.1.0))
+        self.logs.join(format!("kernel-{}.log", self.node.0))
     }
 
     fn kernel_command(&self, threads: Cores) -> Command {
@@ -136,7 +140,7 @@ impl<'batch> TrialRun<'batch> {
 
 impl Purpose for TrialRun<'_> {
     fn order(&self, attempt: AttemptId, allocation: &Allocation) -> StartOrder {
-        let ((venue, node), run) = (self.venue, self.runs.get(attempt.job));
+        let (node, run) = (self.node, self.runs.get(attempt.job));
         let mark = format!("profile-{}-{}/{}", std::process::id(), node.0, attempt.job.0 + 1);
         let log = run.map_or_else(|| self.kernel_log(), |run| run.log.clone());
         // Logs are appended to, and only the latest run's is of use.
@@ -157,7 +161,7 @@ impl Purpose for TrialRun<'_> {
         // Each run does all of the job, so it must find no checkpoint.
         let checkpoints = spec.takes_checkpoints().then(|| log.with_extension("checkpoints"));
         checkpoints.iter().for_each(|folder| fs::remove_dir_all(folder).unwrap_or_default());
-        venue.order(spec, attempt, allocation, Papers { mark, log, checkpoints })
+        self.venue.order(spec, attempt, allocation, Papers { mark, log, checkpoints })
     }
 
     fn witness(&mut self, now: Seconds, action: Action, _: Output) -> Vec<Event> {
@@ -212,8 +216,9 @@ mod tests {
         let part = Part { job: JobId(0), width: Cores::ONE, runs: 9, window: None };
         let trial = Trial { parts: vec![part], kernel: None, ways: None };
         let cluster = crate::model::Cluster::new(Vec::new());
-        let venue = (Venue { cluster: &cluster, is_slurm: false }, NodeId(0));
-        let (mut run, _) = TrialRun::new(&batch, &trial, Seconds(5.0), Path::new("logs"), venue);
+        let venue = Venue { cluster: &cluster, is_slurm: false };
+        let (mut run, _) =
+            TrialRun::new(&batch, &trial, Seconds(5.0), Path::new("logs"), venue, NodeId(0));
         let mut is_ended_after = |job, now| {
             let action = Action::Drop { job: JobId(job), status: Status::Cancelled };
             !run.witness(Seconds(now), action, Output::default()).is_empty()

@@ -143,8 +143,7 @@ impl Crowd {
     fn listen(&mut self, now: Seconds) {
         let inputs = self.agents.iter().filter_map(|agent| agent.input.as_ref());
         let mut sources = Vec::from_iter(inputs.map(|input| PollFd::new(input, PollFlags::IN)));
-        wait(&mut sources, Some(Duration::ZERO)).unwrap();
-        let ready = Vec::from_iter(sources.iter().map(|source| !source.revents().is_empty()));
+        let ready = wait(&mut sources, Some(Duration::ZERO)).unwrap();
         let open = self.agents.iter_mut().filter(|agent| agent.input.is_some());
         open.zip(ready).filter(|&(_, ready)| ready).for_each(|(agent, _)| agent.receive(now));
     }
