@@ -86,10 +86,7 @@ impl<'plan> PlanReport<'plan> {
             let mut reason = words::reason(stint.reason, name);
             if let Some((at, cores)) = stint.moves.last() {
                 let times = words::count(stint.moves.len(), "move");
-                reason += &format!(
-                    "; on {} from {at}, after {times}",
-                    words::count(cores.0 as usize, "core")
-                );
+                reason += &format!("; on {} from {at}, after {times}", words::cores(*cores));
             } else if let Some(slowdown) =
                 slowdown.filter(|slowdown| (slowdown - 1.0).abs() > 0.005)
             {

@@ -51,7 +51,7 @@ pub fn announce(
     let company = match (trial.parts.get(1), trial.kernel) {
         (Some(other), _) => format!("beside {}", name(other.job)),
         (None, Some((kernel, _))) => format!("beside the {} kernel", kernel.name()),
-        (None, None) => format!("alone on {}", words::count(lead.width.0 as usize, "core")),
+        (None, None) => format!("alone on {}", words::cores(lead.width)),
     };
     let ways = trial.ways.map(|ways| format!(" and {}", words::count(ways as usize, "cache way")));
     let company = company + &ways.unwrap_or_default();

@@ -35,7 +35,7 @@ pub struct Progress {
 impl Progress {
     pub fn new(roster: Arc<Roster>) -> Self {
         Self {
-            finished: roster.jobs.values().filter(|job| job.earlier.is_some()).count(),
+            finished: roster.done_earlier(),
             roster,
             terminal: Term::buffered_stderr(),
             began: Instant::now(),
@@ -143,7 +143,7 @@ impl Progress {
             _ if active.paused => "paused".to_owned(),
             Allocation { held: Cores::ZERO, .. } => "sleeping".to_owned(),
             Allocation { cpus: Some(cpus), .. } => format!("cpu {cpus}"),
-            Allocation { held, .. } => words::count(held.0 as usize, "core"),
+            Allocation { held, .. } => words::cores(*held),
         };
         let expected =
             active.expected.map(|expected| format!(" of ~{expected}")).unwrap_or_default();

@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::words;
 use crate::model::{
-    Action, Allocation, Answer, CheckpointCause, Cores, JobId, NodeId, RegrantCause, Remedies,
-    Seconds, Silence, Standing,
+    Action, Allocation, Answer, CheckpointCause, JobId, NodeId, RegrantCause, Remedies, Seconds,
+    Silence, Standing,
 };
 
 #[derive(Serialize)]
@@ -46,11 +46,12 @@ impl Step {
             )?,
             Action::Start { allocation, .. } => (
                 "recovered",
-                format!("goes on from its last checkpoint, on {}", cores(allocation.width)),
+                format!("goes on from its last checkpoint, on {}", words::cores(allocation.width)),
             ),
-            Action::Checkpoint { cause: CheckpointCause::Resize(width), .. } => {
-                ("resized", format!("is asked for a checkpoint, to go on with {}", cores(*width)))
-            }
+            Action::Checkpoint { cause: CheckpointCause::Resize(width), .. } => (
+                "resized",
+                format!("is asked for a checkpoint, to go on with {}", words::cores(*width)),
+            ),
             Action::Checkpoint { cause: CheckpointCause::Relocate(node), .. } => (
                 "other_node",
                 format!(
@@ -73,10 +74,6 @@ impl Step {
     pub fn text(&self) -> String {
         format!("at {}, {} {}", self.at, words::label(&self.job), self.reason)
     }
-}
-
-fn cores(width: Cores) -> String {
-    words::count(width.0 as usize, "core")
 }
 
 fn silence_in_words(silence: Silence) -> &'static str {

@@ -52,7 +52,7 @@ pub fn summary(ledger: &Ledger) -> Vec<String> {
         format!("{} was off its target when it ended", words::label(ledger.roster.job_name(id)))
     });
     messages.extend(missed.take(MOST_FAILURES_NAMED));
-    let earlier = match ledger.roster.jobs.values().filter(|job| job.earlier.is_some()).count() {
+    let earlier = match ledger.roster.done_earlier() {
         0 => String::new(),
         count => format!(" ({count} done earlier)"),
     };

@@ -2,7 +2,7 @@
 
 use crate::live::Notice;
 use crate::model::{
-    CacheReason, Exit, JobId, OrderReason, PlaceReason, Reason, Status, WidthReason,
+    CacheReason, Cores, Exit, JobId, OrderReason, PlaceReason, Reason, Status, WidthReason,
 };
 
 /// A name on one line, with nothing in it that a terminal would obey.
@@ -20,6 +20,16 @@ pub fn label(name: &str) -> String {
 
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn cores(cores: Cores) -> String {
+    count(cores.0 as usize, "core")
+}
+
+/// To one decimal place.
+pub fn percent(part: f64) -> String {
+    // Adding zero turns a negative zero into the usual one.
+    format!("{:.1}%", (part * 1000.0).round() / 10.0 + 0.0)
 }
 
 pub fn status(status: Status) -> &'static str {

@@ -3,7 +3,7 @@
 use super::{Advice, JobRow, MatchReport, Tally};
 use crate::policy::pair::matching::Verdict;
 use crate::report::table;
-use crate::report::words::{count, label};
+use crate::report::words::{count, label, percent};
 
 const MOST_ROWS: usize = 20;
 
@@ -157,11 +157,6 @@ impl MatchReport<'_> {
         }
         lines
     }
-}
-
-fn percent(part: f64) -> String {
-    // Adding zero turns a negative zero into the usual one.
-    format!("{:.1}%", (part * 1000.0).round() / 10.0 + 0.0)
 }
 
 fn optional(part: Option<f64>) -> String {

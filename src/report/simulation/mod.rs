@@ -15,7 +15,7 @@ pub struct SimulationReport {
     jobs: usize,
     dropped: usize,
     repaired: usize,
-    /// Of the first policy, as are the next five.
+    /// Of the first policy.
     #[serde(flatten)]
     first: Means,
     nodes: usize,

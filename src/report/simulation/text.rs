@@ -83,7 +83,7 @@ impl SimulationReport {
         let mut opening = vec![format!(
             "Simulated {} on {}{nodes}.",
             words::count(self.jobs, "job"),
-            words::count(self.cores.0 as usize, "core")
+            words::cores(self.cores)
         )];
         opening.extend(self.notes.iter().map(|note| format!("  {}", note.text())));
         let mut parts = vec![opening.join("\n")];

@@ -95,6 +95,11 @@ impl Roster {
         super::id(&self.path)
     }
 
+    /// How many jobs an earlier run finished.
+    pub fn done_earlier(&self) -> usize {
+        self.jobs.values().filter(|job| job.earlier.is_some()).count()
+    }
+
     /// The job's `{checkpoint}`.
     pub fn checkpoints(&self, job: JobId) -> Option<PathBuf> {
         let Deposit { run, job, .. } = self.jobs.get(job)?.checkpoints.as_deref()?;
