@@ -1,12 +1,15 @@
 //! What a family of processes is doing, read from `/proc`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use procfs::process::{Schedstat, SmapsRollup, Stat, StatM};
 use procfs::{Current, FromRead, LoadAverage};
 
 use super::process::Pid;
 use crate::model::{Bytes, Seconds};
+
+/// Processes that came and went between two readings matter once they used this part of a core.
+const NOTABLE_TURNOVER: f64 = 0.2;
 
 /// Counters at one moment. Rates come from the difference of two.
 #[derive(Debug, Default)]
@@ -22,6 +25,9 @@ pub struct Activity {
     pub stopped: bool,
     /// Threads that are runnable right now, on a kernel that keeps no times for them.
     pub untimed_runnable: u32,
+    /// Processes that are runnable right now. The parent of another such is left out: it has only
+    /// been woken, by CONT for one, and will wait again.
+    runnable_processes: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,8 +42,13 @@ impl Activity {
     pub fn read(roots: impl IntoIterator<Item = Pid>) -> Self {
         let mut activity = Self::default();
         let mut pending: Vec<Pid> = roots.into_iter().collect();
+        let mut runnable = BTreeSet::new();
         while let Some(process) = pending.pop() {
             let Some(stat) = process.stat() else { continue };
+            if stat.state == 'R' {
+                runnable.insert(process);
+                runnable.remove(&Pid(stat.ppid));
+            }
             activity.add_process(process, &stat);
             if stat.num_threads == 1 {
                 activity.add_thread(process, process);
@@ -50,7 +61,7 @@ impl Activity {
                 pending.extend(process.children());
             }
         }
-        activity
+        Self { runnable_processes: runnable.len() as u32, ..activity }
     }
 
     fn add_process(&mut self, process: Pid, stat: &Stat) {
@@ -91,8 +102,15 @@ impl Activity {
             // A wait is booked only when it ends, so it may have begun before the span.
             total.waiting += (now.waiting - before.waiting).clamp(Seconds::ZERO, span - running);
         }
-        total.running = total.running.max(self.cpu_time - earlier.cpu_time - ticks(1.0));
-        total.waiting = total.waiting.max(span * f64::from(self.untimed_runnable) - total.running);
+        // A process that has ended leaves its CPU time with its parent, but its waits are lost.
+        // Among short-lived ones, as under `make -j`, this moment must stand for the whole span.
+        let departed = self.cpu_time - earlier.cpu_time - ticks(1.0) - total.running;
+        let mut runnable = self.untimed_runnable;
+        if departed > span * NOTABLE_TURNOVER {
+            runnable = runnable.max(self.runnable_processes);
+        }
+        total.running += departed.max(Seconds::ZERO);
+        total.waiting = total.waiting.max(span * f64::from(runnable) - total.running);
         total
     }
 }
@@ -148,4 +166,21 @@ fn ticks(count: f64) -> Seconds {
 /// Whether any thread on the machine but the caller is runnable at this instant.
 pub fn others_are_runnable() -> bool {
     LoadAverage::current().is_ok_and(|load| load.cur > 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_waits_of_processes_that_have_ended_are_told_from_those_that_are_runnable() {
+        let runnable = |cpu_time| {
+            let now = Activity { cpu_time, runnable_processes: 3, ..Activity::default() };
+            let times = now.since(&Activity::default(), Seconds(1.0));
+            (times.running + times.waiting).0
+        };
+        assert!((runnable(Seconds(1.0)) - 3.0).abs() < 1e-9);
+        // A job that has only just woken has not been waiting.
+        assert!(runnable(Seconds(0.1)) < 0.1);
+    }
 }
