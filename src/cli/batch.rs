@@ -2,17 +2,22 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{Arg, ArgAction, ArgMatches};
 use regex::bytes::{Regex, RegexBuilder};
 
-use crate::formats::batch::{Batch, Request, Separators, Settings, Surroundings, is_separator};
+use crate::formats::batch::{
+    Batch, Request, Separators, Settings, Surroundings, is_job_file, is_separator,
+};
 use crate::formats::progress::ProgressPattern;
 use crate::formats::quantity::{parse_bytes, parse_seconds, parse_widths};
 use crate::linux::machine::find_program;
 use crate::model::{Bytes, Seconds, Widths};
+use crate::report::say;
 
 const HEADING: &str = "Jobs (a job file's own keys take precedence)";
 
@@ -97,7 +102,18 @@ impl BatchArguments {
             surroundings: Surroundings::current(self.shell.clone())
                 .context("cannot find the current folder")?,
         };
-        Ok(request.load()?)
+        let batch = request.load()?;
+        if let [word] = &self.words[..]
+            && batch.jobs.len() > 1
+            && is_script(word.as_ref())
+        {
+            say(format!(
+                "{} begins like a script, but each of its lines is a job with a shell of its own\n  \
+                 help: to run it as one job, write: corun run 'sh {{}}' ::: FILE",
+                word.display()
+            ));
+        }
+        Ok(batch)
     }
 
     fn defaults(&self) -> Result<Settings> {
@@ -124,6 +140,13 @@ impl BatchArguments {
         }
         Ok(settings)
     }
+}
+
+/// Only a regular file can be read a second time.
+fn is_script(path: &Path) -> bool {
+    let mut start = [0; 2];
+    let mut read = || File::open(path)?.read_exact(&mut start);
+    path.is_file() && !is_job_file(path) && read().is_ok() && start == *b"#!"
 }
 
 /// Refuses `gzip -k {} ::: a`, from which the parser has taken `-k` as corun's own flag.

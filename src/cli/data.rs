@@ -1,20 +1,21 @@
 //! `corun data`: list, import, export and forget measurements.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use clap::builder::NonEmptyStringValueParser;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::measurements::read_times;
+use super::output::write_file;
 use super::{Exit, print, print_json};
 use crate::formats::{closest, table};
 use crate::learn::{Trust, fit_profile};
 use crate::model::{Bytes, Measurement, Seconds};
-use crate::report::say;
+use crate::report::words::count;
 use crate::store::Home;
 use crate::store::measurements::{Key, Store};
 
@@ -180,7 +181,7 @@ impl<'rows> Summary<'rows> {
             few => Some(few.join(",")),
         };
         let time = self.fitted_seconds.map(|seconds| match self.fitted_cores {
-            Some(cores) => format!("{seconds} on {}", counted(cores as usize, "core")),
+            Some(cores) => format!("{seconds} on {}", count(cores as usize, "core")),
             None => seconds.to_string(),
         });
         [
@@ -228,43 +229,11 @@ fn import(home: &Home, files: &[PathBuf], machine: Option<String>, json: bool) -
     files.iter().zip(outcomes).try_for_each(|(file, outcome)| {
         let skipped = match outcome.already_stored {
             0 => String::new(),
-            count => format!(" ({count} already stored)"),
+            known => format!(" ({known} already stored)"),
         };
-        let added = counted(outcome.added, "measurement");
+        let added = count(outcome.added, "measurement");
         print(format!("Imported {added} from {}{skipped}.", file.display()))
     })
-}
-
-/// A table that stands in for the store.
-pub fn read_given(file: &Path) -> Result<Vec<Measurement>> {
-    let (rows, unit) = table::read(file)?;
-    if unit == table::Unit::TimeAlone {
-        say("the matrix has no times, so each app is taken to need 1 s alone");
-    }
-    warn_of_lookalikes(&rows);
-    Ok(rows)
-}
-
-/// Slowdowns with no times would be stored as times of about a second.
-fn read_times(file: &Path) -> Result<Vec<Measurement>> {
-    let (rows, unit) = table::read(file)?;
-    if unit == table::Unit::TimeAlone {
-        bail!(
-            "{}: it holds slowdowns but no times\n  \
-             help: add a column `alone` with each app's seconds, or pass the file as --data",
-            file.display()
-        );
-    }
-    warn_of_lookalikes(&rows);
-    Ok(rows)
-}
-
-pub(super) fn warn_of_lookalikes(rows: &[Measurement]) {
-    for (one, other) in table::lookalikes(rows).into_iter().take(10) {
-        let warning =
-            format!("`{one}` and `{other}` count as different; if they are one, spell them alike");
-        crate::report::say(warning.replace(char::is_control, "?"));
-    }
 }
 
 fn export(home: &Home, filter: &Filter, file: Option<&Path>, json: bool) -> Result<()> {
@@ -278,15 +247,11 @@ fn export(home: &Home, filter: &Filter, file: Option<&Path>, json: bool) -> Resu
         return Ok(table::write(&rows, io::stdout().lock())?);
     };
     let name = file.display();
-    File::create(file).and_then(|output| table::write(&rows, output)).map_err(|error| {
-        anyhow!(
-            "cannot write {name}: {error}\n  help: check its folder, permissions and free space"
-        )
-    })?;
+    write_file(file, |output| table::write(&rows, output))?;
     if json {
         return print_json(&json!({ "exported": rows.len(), "file": name.to_string() }));
     }
-    print(format!("Exported {} to {name}.", counted(rows.len(), "measurement")))
+    print(format!("Exported {} to {name}.", count(rows.len(), "measurement")))
 }
 
 pub(super) fn to_json(row: &Measurement) -> Value {
@@ -319,9 +284,5 @@ fn forget(home: &Home, filter: &Filter, all: bool, json: bool) -> Result<()> {
     if json {
         return print_json(&json!({ "forgotten": forgotten }));
     }
-    print(format!("Forgot {}.", counted(forgotten, "measurement")))
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    print(format!("Forgot {}.", count(forgotten, "measurement")))
 }

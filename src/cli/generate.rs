@@ -1,14 +1,14 @@
 //! `corun generate`: writes a synthetic workload.
 
-use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ValueEnum, value_parser};
 use serde_json::json;
 
+use super::output::write_file;
 use super::synthetic::{ParameterFlags, in_terms_of_flags};
 use super::{Exit, print_json};
 use crate::formats::batch::{MOST_JOBS, synthetic};
@@ -169,9 +169,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let workload = Workload::new(arguments.recipe(format)?).map_err(in_terms_of_flags)?;
     let mut text = Vec::new();
     match arguments.file() {
-        Some(path) => File::create(path)
-            .and_then(|file| write(&workload, format, file))
-            .with_context(|| format!("cannot write {}", path.display()))?,
+        Some(path) => write_file(path, |file| write(&workload, format, file))?,
         None if arguments.json => write(&workload, format, &mut text)?,
         None => write(&workload, format, io::stdout().lock())?,
     }

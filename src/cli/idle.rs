@@ -1,8 +1,11 @@
 //! Flags that are valid, but have no effect beside the others given.
 
+use std::path::PathBuf;
+
 use clap::ArgMatches;
 use clap::parser::ValueSource;
 
+use crate::formats::batch::is_job_file;
 use crate::report::say;
 
 /// A flag, and those of which it needs one.
@@ -12,6 +15,7 @@ const NEEDS: [(&str, &[&str]); 4] = [
     ("threshold", &["pair"]),
     ("period", &["mtbf", "failures"]),
 ];
+const MOVE_COSTS: [&str; 2] = ["move-cost", "migration-cost"];
 const POLICIES: [&str; 6] = ["order", "place", "pair", "split", "rebalance", "objective"];
 
 /// They are not refused, so that a script can give the same flags to several commands.
@@ -29,6 +33,16 @@ pub fn warn_of_idle_flags(matches: &ArgMatches) {
         if is_given(flag) && !needs.iter().any(|needed| is_given(needed)) {
             say(format!("--{flag} has no effect without --{}", needs[0]));
         }
+    }
+    // A live run can lose a node, whatever it was told to expect.
+    let can_fail = command == "run" || is_given("mtbf") || is_given("failures");
+    if is_given("downtime") && !can_fail {
+        say("--downtime has no effect without --mtbf");
+    }
+    let workload = given.try_get_one::<PathBuf>("workload").ok().flatten();
+    let is_log = workload.is_some_and(|path| !is_job_file(path));
+    for flag in MOVE_COSTS.into_iter().filter(|flag| is_log && is_given(flag)) {
+        say(format!("--{flag} has no effect on a log, whose jobs never move"));
     }
     for flag in POLICIES.into_iter().filter(|flag| command == "profile" && is_given(flag)) {
         say(format!("--{flag} has no effect on `profile`, which arranges its own trials"));

@@ -1,11 +1,13 @@
 //! `corun completions` and `corun man`, both made from the definition of the command line.
 
+use std::fs;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::{Command, CommandFactory};
 use clap_complete::Shell;
+use clap_mangen::Man;
 
 use super::{Arguments, Exit};
 
@@ -46,12 +48,28 @@ fn visible(command: &Command) -> Command {
 }
 
 pub fn man(ManArguments { out }: ManArguments) -> Result<Exit> {
-    let command = Arguments::command().disable_help_subcommand(true);
+    let mut command = Arguments::command().disable_help_subcommand(true);
+    command.build();
     match out {
-        None => clap_mangen::Man::new(command).render(&mut io::stdout())?,
-        Some(folder) => std::fs::create_dir_all(&folder)
-            .and_then(|()| clap_mangen::generate_to(command, &folder))
+        None => io::stdout().write_all(page(&Man::new(command))?.as_bytes())?,
+        Some(folder) => fs::create_dir_all(&folder)
+            .and_then(|()| write_pages(&command, &folder))
             .with_context(|| format!("cannot write to {}", folder.display()))?,
     }
     Ok(Exit::Success)
+}
+
+fn write_pages(command: &Command, folder: &Path) -> io::Result<()> {
+    let man = Man::new(command.clone());
+    fs::write(folder.join(man.get_filename()), page(&man)?)?;
+    let mut listed = command.get_subcommands().filter(|inner| !inner.is_hide_set());
+    listed.try_for_each(|inner| write_pages(inner, folder))
+}
+
+/// The generator has one heading for whatever follows the flags, which here is always examples.
+fn page(man: &Man) -> io::Result<String> {
+    let mut roff = Vec::new();
+    man.render(&mut roff)?;
+    let roff = String::from_utf8_lossy(&roff).replace("\nExample:\n", "\nExamples:\n");
+    Ok(roff.replace(".SH EXTRA\nExamples:\n", ".SH EXAMPLES\n"))
 }

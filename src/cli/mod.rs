@@ -12,6 +12,7 @@ mod idle;
 mod kernel;
 mod manual;
 mod matching;
+mod measurements;
 mod nodes;
 mod output;
 mod plan;

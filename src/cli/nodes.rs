@@ -9,7 +9,7 @@ use crate::formats::quantity::{parse_seconds, parse_seconds_or_zero};
 use crate::live::master::{Arrival, Master, Muster};
 use crate::live::slurm::{Facts, Inquiry, Situation, Slurm};
 use crate::live::{AgentSettings, Lease, Tenancy, end_survivors};
-use crate::model::{Node, Seconds};
+use crate::model::{Job, Node, Seconds};
 use crate::report::say;
 use crate::store::runs::RunState;
 
@@ -91,7 +91,7 @@ impl NodeArguments {
                 .for_each(|slurm| slurm.hosts[0].confine(&mut muster.arrivals[0].node));
             return Ok(muster);
         };
-        let spans = |job: &crate::model::Job| job.span().is_some();
+        let spans = |job: &Job| job.span().is_some();
         ensure!(
             slurm.hosts.iter().all(|host| host.group.is_none())
                 || !setup.batch.jobs.values().any(spans),

@@ -1,8 +1,10 @@
 //! Where a command's result goes.
 
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use serde::Serialize;
 
 /// The `version` of every JSON value. Fields are added under it, and never changed or removed.
@@ -54,4 +56,20 @@ pub fn print_json(fields: &impl Serialize) -> Result<()> {
         .map_err(io::Error::from)?;
     writeln!(output)?;
     Ok(output.flush()?)
+}
+
+pub fn write_file(
+    path: &Path,
+    fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
+) -> Result<()> {
+    let written = File::create(path).map(BufWriter::new).and_then(|mut file| {
+        fill(&mut file)?;
+        file.flush()
+    });
+    written.map_err(|error| {
+        anyhow!(
+            "cannot write {}: {error}\n  help: check its folder, permissions and free space",
+            path.display()
+        )
+    })
 }

@@ -18,7 +18,7 @@ use crate::scheduler::{Settings, TimeshareSettings};
 #[derive(clap::Args)]
 pub struct PolicyArguments {
     /// Run at most this many jobs at once (0: no limit but the machine's)
-    #[arg(short, long, value_name = "N", help_heading = "Limits")]
+    #[arg(short, long, value_name = "N", value_parser = parse_jobs, help_heading = "Limits")]
     jobs: Option<u32>,
     /// Keep at most this many cores of a node busy
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Limits")]
@@ -136,6 +136,13 @@ impl Turns {
             Self::Block => Timeshare::Block,
         })
     }
+}
+
+/// To GNU parallel, `+N` is more jobs than cores, so it limits nothing that the cores do not.
+fn parse_jobs(text: &str) -> Result<u32, &'static str> {
+    let count =
+        text.parse().or(Err("write a number of jobs, or leave -j out so that corun chooses"))?;
+    Ok(if text.starts_with('+') { 0 } else { count })
 }
 
 fn parse_slice(text: &str) -> Result<Seconds, String> {

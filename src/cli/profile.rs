@@ -20,6 +20,7 @@ use crate::store::measurements::Store;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  corun profile jobs.toml --budget 5m && corun run jobs.toml")]
+#[command(mut_args = hide_if_idle)]
 pub struct Arguments {
     #[command(flatten)]
     scheduling: SchedulingArguments,
@@ -34,6 +35,12 @@ pub struct Arguments {
     json: bool,
     #[command(flatten)]
     page: PageArguments,
+}
+
+/// It takes the flags of `run`, but arranges its own trials.
+fn hide_if_idle(flag: clap::Arg) -> clap::Arg {
+    let is_idle = matches!(flag.get_help_heading(), Some("Policies" | "Failures"));
+    if is_idle || flag.get_id() == "data" { flag.hide(true) } else { flag }
 }
 
 pub fn run(arguments: Arguments) -> Result<Exit> {

@@ -1,18 +1,20 @@
 //! `corun report`, and the `--report` of other commands.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{self, Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use rustix::fs::{Access, access};
 
 use super::Exit;
-use super::scheduling::measurements_of;
+use super::measurements::read_stored;
+use super::output::write_file;
 use crate::learn::Trust;
 use crate::model::{Cluster, Job, Names, Node};
 use crate::report::page::{self, Cast, Chronicle, Findings, commands};
+use crate::report::say;
 use crate::store::Home;
 use crate::store::runs::{self, Roster};
 
@@ -76,7 +78,13 @@ impl PageArguments {
     ) -> Result<Option<Destination<'_>>> {
         let streams = ["/dev/stdin", "/dev/stdout"].map(Path::new);
         let files = files.into_iter().chain(streams);
-        self.report.as_deref().map(|path| Destination::check("--report", path, files)).transpose()
+        let Some(path) = &self.report else { return Ok(None) };
+        if !matches!(Format::of(path), Format::Page) {
+            say(
+                "--report writes HTML, whatever the name\n  help: for a run's trace or picture, use `corun report --out`",
+            );
+        }
+        Destination::check("--report", path, files).map(Some)
     }
 }
 
@@ -103,24 +111,19 @@ impl<'arguments> Destination<'arguments> {
             !is_state(path),
             "{flag} would write over {shown}, which corun keeps\n  help: name another file"
         );
+        if path == "-" {
+            say(format!("{flag} writes a file named `-`\n  help: standard output is /dev/stdout"));
+        }
         Ok(Self(path))
     }
 
     pub fn write(&self, page: &str) -> Result<()> {
-        self.fill(|file| file.write_all(page.as_bytes()))
+        write_file(self.0, |file| file.write_all(page.as_bytes()))
     }
 
     /// From the journal, so that it is the page that `corun report` draws.
     pub fn write_run(self, home: &Home, folder: &Path) -> Result<()> {
         draw_run(home, folder, &[(self, Format::Page)])
-    }
-
-    fn fill(&self, write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> Result<()> {
-        let written = File::create(self.0).map(BufWriter::new).and_then(|mut file| {
-            write(&mut file)?;
-            file.flush()
-        });
-        written.with_context(|| format!("cannot write {}", self.0.display()))
     }
 }
 
@@ -165,7 +168,7 @@ fn draw_run(home: &Home, folder: &Path, files: &[(Destination<'_>, Format)]) -> 
             file.write(&commands::run(&ledger, &chronicle, &findings(home, &ledger.roster)))
         }
         Format::Picture => file.write(&page::picture(&chronicle)),
-        Format::Trace => file.fill(|output| page::trace::write(output, &chronicle)),
+        Format::Trace => write_file(file.0, |output| page::trace::write(output, &chronicle)),
     })
 }
 
@@ -179,6 +182,6 @@ fn findings(home: &Home, roster: &Roster) -> Findings {
         cores: *cores,
         ..Node::default()
     });
-    let rows = measurements_of(home, &apps);
+    let rows = read_stored(home, &apps);
     Findings::new((&jobs, &apps), &Cluster::new(nodes.collect()), (&rows, Trust::Learned))
 }

@@ -6,21 +6,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::batch::BatchArguments;
-use super::data;
+use super::checks::warn_of_misspelt_apps;
+use super::measurements::{read_given, read_stored};
 use super::nodes::NodeArguments;
 use super::policy::{PolicyArguments, Workload};
 use crate::formats::batch::Batch;
-use crate::formats::closest;
 use crate::learn::Trust;
 use crate::live::slurm::Slurm;
-use crate::model::{
-    AppId, Cluster, Fingerprint, Job, JobId, Kernel, Measurement, Names, Node, Widths,
-};
+use crate::model::{Cluster, Fingerprint, Job, JobId, Measurement, Node, Widths};
 use crate::policy::place::{Floor, Shape};
 use crate::report::{say, words};
 use crate::scheduler::Settings;
 use crate::store::Home;
-use crate::store::measurements::Store;
 use crate::store::runs::{self, Deposit, Ledger, RunState};
 
 #[derive(clap::Args)]
@@ -114,11 +111,11 @@ impl SchedulingArguments {
         }
         let (measurements, trust) = match &self.data {
             Some(path) => {
-                let rows = data::read_given(path)?;
+                let rows = read_given(path)?;
                 warn_of_misspelt_apps(&batch, &rows);
                 (rows, Trust::Given)
             }
-            None => (stored_measurements(&home, &batch), Trust::Learned),
+            None => (read_stored(&home, &batch.apps), Trust::Learned),
         };
         let mut setup = Setup { home, folder, batch, measurements, trust, resumed, slurm };
         setup.batch.bypass(&setup.finished_earlier().into_keys().collect());
@@ -181,34 +178,6 @@ fn newest_listings(runs: &[Ledger]) -> BTreeMap<Fingerprint, (&Ledger, JobId)> {
         }
     }
     listings
-}
-
-/// Jobs can run without their history, so a store that cannot be read is not the end.
-pub fn stored_measurements(home: &Home, batch: &Batch) -> Vec<Measurement> {
-    measurements_of(home, &batch.apps)
-}
-
-pub fn measurements_of(home: &Home, apps: &Names<AppId>) -> Vec<Measurement> {
-    let apps: Vec<&str> =
-        apps.iter().map(|(_, name)| name).chain(Kernel::ALL.map(Kernel::app)).collect();
-    Store::read(home, &apps).unwrap_or_else(|error| {
-        say(format!("going on without what was learned: {error:#}"));
-        Vec::new()
-    })
-}
-
-fn warn_of_misspelt_apps(batch: &Batch, rows: &[Measurement]) {
-    let known = BTreeSet::from_iter(rows.iter().map(|row| row.app.as_str()));
-    // The first few, as each takes a search of all names.
-    for (_, app) in batch.apps.iter().filter(|(_, app)| !known.contains(app)).take(3) {
-        if let Some(meant) = closest(app, known.iter().copied()) {
-            say(format!(
-                "the table has no app `{}`, but it has `{}`",
-                words::label(app),
-                words::label(meant)
-            ));
-        }
-    }
 }
 
 fn reuse_widths(batch: &mut Batch, runs: &[Ledger]) -> Result<()> {

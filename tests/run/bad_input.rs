@@ -72,7 +72,20 @@ fn what_has_no_effect_is_pointed_out() {
     user.write("pairs.csv", "app,beside,seconds\nstream,,10\nstream,stream,15\n");
     user.write("apps.csv", "program,app\nnothing,stream\n*,stream\n");
     user.write("sacct.txt", include_str!("../../examples/logs/sacct.txt"));
+    user.write("timed.toml", "[[job]]\napp = 'Stream'\nestimate = 5");
+    user.write("late.csv", "node,down,up\nnode1,1700000000,1700000100\n");
+    user.write("script.sh", "#!/bin/sh\ncd /\ntrue\n");
     for (line, warning) in [
+        ("run script.sh", "script.sh begins like a script"),
+        ("plan jobs.toml --downtime 1m", "--downtime has no effect without --mtbf"),
+        ("plan jobs.toml --report plan.json", "--report writes HTML"),
+        ("report --out -", "standard output is /dev/stdout"),
+        ("simulate sacct.txt --move-cost 1s", "--move-cost has no effect on a log"),
+        (
+            "simulate timed.toml --processors 2 --failures late.csv",
+            "the first failure of the table",
+        ),
+        ("simulate timed.toml --data pairs.csv", "no app `Stream`, but it has `stream`"),
         ("plan jobs.toml --slice 1s", "--slice has no effect without --timeshare"),
         ("plan jobs.toml --jobs-per-core 2", "--jobs-per-core has no effect"),
         ("profile jobs.toml --budget 0.2s --place pie", "--place has no effect on `profile`"),
@@ -82,4 +95,17 @@ fn what_has_no_effect_is_pointed_out() {
         user.type_in(line).exits(0).says(warning);
     }
     assert_eq!(user.type_in("plan jobs.toml --slice 1s --timeshare gang").exits(0).errors, "");
+}
+
+#[test]
+fn a_number_of_jobs_beyond_the_cores_is_not_taken_for_a_small_one() {
+    let user = User::new();
+    user.write("cluster.toml", "[[node]]\nname = 'node'\ncores = 4");
+    let starts = |limit: &str| {
+        let line = format!("plan --cluster cluster.toml --cores 1 --json {limit} true ::: a b c");
+        let plan = user.type_in(&line).exits(0).json();
+        plan["jobs"].as_array().unwrap().iter().filter(|job| job["start"] == 0.0).count()
+    };
+    assert_eq!([starts("-j1"), starts("-j+1")], [1, 3]);
+    assert!(user.refusal("plan -j 50% true ::: a").contains("leave -j out"));
 }

@@ -16,6 +16,8 @@ fn every_command_has_an_example_and_a_manual_page() {
         assert!(help.split_once("\nExample").unwrap().1.contains(&format!("corun {command}")));
         assert!(user.read(&format!("pages/corun-{command}.1")).contains(".SH SYNOPSIS"));
     }
+    assert!(user.read("pages/corun-plan.1").contains(".SH EXAMPLES\n  corun plan"));
+    assert!(!user.output("profile --help").contains("--order"));
 }
 
 #[test]

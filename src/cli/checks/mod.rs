@@ -1,12 +1,14 @@
 //! What is refused before anything starts, because the jobs, the machines and the policies do not
 //! go together.
 
+mod apps;
 mod failures;
 mod placement;
 mod services;
 
 use anyhow::{Result, bail};
 
+pub use self::apps::{check_apps_are_known, warn_of_misspelt_apps};
 pub use self::failures::{check_can_finish, is_hopeless};
 pub use self::placement::{apps_without_model, check_machines};
 use crate::formats::batch::Batch;

@@ -5,10 +5,9 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use crate::cli::data::read_given;
-use crate::cli::scheduling::stored_measurements;
+use crate::cli::checks::check_apps_are_known;
+use crate::cli::measurements::{read_given, read_stored};
 use crate::formats::batch::Batch;
-use crate::formats::closest;
 use crate::learn::{Pair, Pairs, Trust};
 use crate::linux::machine::Machine;
 use crate::model::{AppId, Cores, IdVec, Interference, Kernel, Measurement, Seconds};
@@ -31,7 +30,7 @@ impl Table {
     pub fn load(path: Option<&Path>, batch: &Batch, machine: Option<&str>) -> Result<Self> {
         let (rows, trust) = match path {
             Some(path) => (read_given(path)?, Trust::Given),
-            None => (stored_measurements(&Home::locate()?, batch), Trust::Learned),
+            None => (read_stored(&Home::locate()?, &batch.apps), Trust::Learned),
         };
         let source = path.map_or("the store".to_owned(), |path| path.display().to_string());
         check_apps_are_known(batch, &rows, &source)?;
@@ -68,26 +67,6 @@ impl Table {
             Bandwidths::rank(batch.jobs.values(), pressure, Penalties::new(&interference));
         Ok(Self { machine, interference, bandwidths, pairs, unmeasured_pairs })
     }
-}
-
-fn check_apps_are_known(batch: &Batch, rows: &[Measurement], source: &str) -> Result<()> {
-    let neighbours = rows.iter().flat_map(|row| &row.beside).map(|other| other.app.as_str());
-    let known: BTreeSet<&str> = rows.iter().map(|row| row.app.as_str()).chain(neighbours).collect();
-    for (id, job) in batch.jobs.iter() {
-        let (app, spec) = (&batch.apps[job.app], &batch.specs[id]);
-        if known.contains(app) {
-            continue;
-        }
-        let nearest = || known.iter().copied().min_by_key(|name| strsim::levenshtein(app, name));
-        let remedy = match closest(app, known.iter().copied()).or_else(nearest) {
-            Some(name) => format!("the closest known app is `{}`", label(name)),
-            None => "measure it with `corun profile`, or give a table with --data".to_owned(),
-        };
-        let problem =
-            format!("the app `{}` of job `{}` is not in {source}", label(app), label(&spec.name));
-        bail!(spec.origin.error(problem, remedy));
-    }
-    Ok(())
 }
 
 fn check_apps_can_run<'rows>(

@@ -13,6 +13,7 @@ use clap::builder::PossibleValue;
 use serde_json::{Value, json};
 
 use self::validation::{describe, score_to_json, validate};
+use super::measurements::read_given;
 use super::{Exit, data, print, print_json};
 use crate::formats::closest;
 use crate::formats::table::{self, Asked};
@@ -139,7 +140,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
 
 fn measurements(data: Option<&Path>) -> Result<(Vec<Measurement>, Trust)> {
     let (rows, trust) = match data {
-        Some(path) => (data::read_given(path)?, Trust::Given),
+        Some(path) => (read_given(path)?, Trust::Given),
         None => (Store::read_all(&Home::locate()?)?, Trust::Learned),
     };
     if rows.iter().all(|row| row.seconds.is_none()) {

@@ -8,7 +8,9 @@ use super::Arguments;
 use crate::cli::policy::{Policy, Workload};
 use crate::formats::outages;
 use crate::model::{Cluster, Cores, Seconds};
+use crate::report::say;
 use crate::sim::Failures;
+use crate::sim::summary::Summary;
 
 /// Failures in clusters come in bursts, so the shape is below 1.
 const USUAL_SHAPE: f64 = 0.7;
@@ -33,6 +35,20 @@ pub fn parse_source(text: &str) -> Result<Source> {
         }
         _ => Source::Table(text.into()),
     })
+}
+
+/// Such a table most likely counts its times from another origin.
+pub fn warn_if_too_late(failures: &Failures, summaries: &[Vec<Summary>]) {
+    let Failures::Table(outages) = failures else { return };
+    let ends = summaries.iter().flatten().map(|summary| Seconds(summary.figures.makespan));
+    if let Some((first, end)) = outages.iter().map(|outage| outage.down).min().zip(ends.max())
+        && first > end
+    {
+        say(format!(
+            "the first failure of the table comes at {first}, but the last job ends at {end}\n  \
+             help: count the table's times from the start of the simulation"
+        ));
+    }
 }
 
 impl Arguments {

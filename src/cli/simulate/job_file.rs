@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
 
+use super::failures::warn_if_too_late;
 use super::runs::run_all;
 use super::{Arguments, refuse};
 use crate::cli::batch::load_job_file;
 use crate::cli::checks::{
     apps_without_model, check_can_finish, check_machines, check_policy, check_possible,
-    warn_if_unsplit,
+    warn_if_unsplit, warn_of_misspelt_apps,
 };
-use crate::cli::data::read_given;
+use crate::cli::measurements::{read_given, read_stored};
 use crate::cli::policy::Workload;
 use crate::cli::report::Destination;
-use crate::cli::scheduling::stored_measurements;
 use crate::formats::batch::Batch;
 use crate::formats::schedule::Row;
 use crate::learn::{Knowledge, Trust};
@@ -63,7 +63,7 @@ pub fn simulate(arguments: &Arguments, page: Option<Destination<'_>>) -> Result<
             },
         ),
         None if arguments.truth.is_some() => (Vec::new(), Trust::Learned),
-        None => (stored_measurements(&Home::locate()?, &batch), Trust::Learned),
+        None => (read_stored(&Home::locate()?, &batch.apps), Trust::Learned),
     };
     let (rows, trust) = match &arguments.truth {
         Some(path) => (read_given(path)?, Trust::Given),
@@ -71,6 +71,9 @@ pub fn simulate(arguments: &Arguments, page: Option<Destination<'_>>) -> Result<
             (known.0.clone(), if arguments.data.is_some() { Trust::Given } else { Trust::Learned })
         }
     };
+    if trust == Trust::Given {
+        warn_of_misspelt_apps(&batch, &rows);
+    }
     if arguments.cluster.is_some() && trust == Trust::Given {
         check_machines(&cluster, &rows, apps_without_model(&batch))?;
     }
@@ -148,6 +151,7 @@ pub fn simulate(arguments: &Arguments, page: Option<Destination<'_>>) -> Result<
     let outcomes = run_all(arguments, &policies, (count, false), |policy, noise, observer| {
         scenario.run(policy.settings(spans_nodes), noise, observer)
     })?;
+    warn_if_too_late(&failures, &outcomes.summaries);
     if let Some(schedule) = &outcomes.schedule {
         let rows = schedule.started().map(|(id, booking)| Row {
             number: u64::from(id.0) + 1,

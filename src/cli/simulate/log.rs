@@ -5,10 +5,11 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
+use super::failures::warn_if_too_late;
 use super::runs::run_all;
 use super::{Arguments, refuse};
 use crate::cli::checks::{check_machines, is_hopeless};
-use crate::cli::data::read_given;
+use crate::cli::measurements::read_given;
 use crate::cli::policy::{Order, Place, Policy, Workload};
 use crate::cli::report::Destination;
 use crate::formats::log::{self, Format, Options, Reading};
@@ -86,6 +87,7 @@ pub fn simulate(arguments: &Arguments, page: Option<Destination<'_>>) -> Result<
         run_all(arguments, &policies, (log.jobs.len(), is_drawn), |policy, noise, observer| {
             replay.run(policy.settings(true), noise, observer)
         })?;
+    warn_if_too_late(&failures, &outcomes.summaries);
     if let Some(schedule) = &outcomes.schedule {
         let numbers: Vec<String> = log.jobs.iter().map(|job| job.number.to_string()).collect();
         let rows = schedule.started().map(|(id, booking)| {

@@ -5,12 +5,11 @@ mod job_file;
 mod log;
 mod runs;
 
-use std::fs::File;
-use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
+use super::output::write_file;
 use super::policy::PolicyArguments;
 use super::report::PageArguments;
 use super::{Exit, Outlet};
@@ -176,15 +175,9 @@ impl Arguments {
         let nodes = cluster.nodes.values().as_slice();
         for path in &self.schedule {
             let as_swf = is_swf(path)?;
-            let written = File::create(path).map(BufWriter::new).and_then(|mut file| {
-                if as_swf {
-                    write_swf(&mut file, nodes, rows)
-                } else {
-                    write_evalys(&mut file, nodes, rows)
-                }?;
-                file.flush()
-            });
-            written.with_context(|| format!("cannot write {}", path.display()))?;
+            write_file(path, |file| {
+                if as_swf { write_swf(file, nodes, rows) } else { write_evalys(file, nodes, rows) }
+            })?;
         }
         Ok(())
     }
