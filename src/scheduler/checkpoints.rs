@@ -142,7 +142,7 @@ impl Scheduler<'_> {
     }
 
     /// What would be saved if a checkpoint were complete now.
-    pub(super) fn savings_now(&self, job: JobId) -> Savings {
+    fn savings_now(&self, job: JobId) -> Savings {
         let width = self.running[&job].allocation.width;
         self.savings_with(job, self.unsaved(job), width, self.whole(job).seconds(width))
     }

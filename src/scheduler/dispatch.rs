@@ -1,6 +1,6 @@
 //! Starts the ready jobs that fit, following the plan as far as the node's present state allows.
 
-use super::Scheduler;
+use super::{LOOKAHEAD, Scheduler};
 use crate::model::{
     Allocation, Bytes, Cores, JobId, NodeId, OrderReason, Reason, Seconds, WidthReason,
 };
@@ -8,8 +8,6 @@ use crate::policy::admit::{MEMORY_MARGIN, Ramp};
 use crate::policy::order::{Reservation, Task};
 use crate::policy::split::share_of_surplus;
 
-/// How many jobs that do not fit are passed over before giving up.
-const LOOKAHEAD: usize = 32;
 /// Sleeping jobs take no cores, but they do take processes and files. `-j` overrides this.
 const SLEEPERS_PER_CORE: usize = 32;
 
@@ -178,7 +176,12 @@ impl Scheduler<'_> {
     }
 
     fn has_slot_on(&self, node: NodeId) -> bool {
-        self.open_slots() > 0 && (!self.settings.exclusive || self.pools[node].jobs.is_empty())
+        self.open_slots() > 0 && !self.is_monopolised(node)
+    }
+
+    /// Jobs may not share nodes, and this one has its job.
+    pub(super) fn is_monopolised(&self, node: NodeId) -> bool {
+        self.settings.exclusive && !self.pools[node].jobs.is_empty()
     }
 
     pub(super) fn open_slots(&self) -> usize {

@@ -3,7 +3,7 @@
 use super::Scheduler;
 use super::running::Running;
 use crate::model::{
-    Action, Allocation, AttemptId, CheckpointCause, Cores, CpuSet, Exit, Habits, JobId,
+    Action, Allocation, AttemptId, CheckpointCause, Cores, CpuSet, Exit, Habits, JobId, NodeId,
     OrderReason, Outcome, Parting, PauseCause, Reason, Seconds, Status,
 };
 use crate::policy::admit::Ramp;
@@ -51,6 +51,12 @@ impl Scheduler<'_> {
         self.join_crowd(job);
         self.arm_timeout(job);
         self.actions.push(Action::Start { attempt, allocation, expected, reason });
+    }
+
+    /// Starts a job that holds all of its `width` on one node, on any CPUs that can run it.
+    pub(super) fn start_on(&mut self, job: JobId, node: NodeId, width: Cores, reason: Reason) {
+        let region = self.possible_cpus(job, node, width);
+        self.start(job, Allocation::new(width, [(node, width)]), region.as_ref(), reason);
     }
 
     fn book(
@@ -138,14 +144,15 @@ impl Scheduler<'_> {
         }
     }
 
-    pub(super) fn drain(&mut self) {
+    /// Gives up the jobs that wait, with this `status`. No job is tried again afterwards.
+    pub(super) fn close_queue(&mut self, status: Status) {
         self.line.iter_mut().for_each(|line| line.close());
-        let dropped = self
-            .queue
-            .close()
-            .into_iter()
-            .map(|job| Action::Drop { job, status: Status::Cancelled });
+        let dropped = self.queue.close().into_iter().map(|job| Action::Drop { job, status });
         self.actions.extend(dropped);
+    }
+
+    pub(super) fn drain(&mut self) {
+        self.close_queue(Status::Cancelled);
         self.give_up_returns();
     }
 
@@ -193,21 +200,7 @@ impl Scheduler<'_> {
         if status == Status::Succeeded {
             self.queue.succeed(job);
             if self.watches() && !self.jobs[job].is_service() {
-                // A run on several core types is of the node as a whole.
-                let machine = self.cluster.machines_under(&running.allocation).next();
-                let machine = machine.unwrap_or(self.pools[running.allocation.node].machine);
-                let pool = &self.pools[running.allocation.node];
-                let has_holds =
-                    pool.jobs.iter().any(|other| self.running[other].held_back.is_some());
-                let outcome = &match self.settings.timeshare {
-                    Some(settings) => running.net_of_turns(self.now, outcome, settings.method),
-                    None => *outcome,
-                };
-                let lessons = match has_holds || pool.held_back_at >= Some(running.started) {
-                    true => running.lessons_of_holds(outcome, machine),
-                    false => running.lessons(outcome, machine),
-                };
-                self.actions.extend(lessons.into_iter().map(Action::Learn));
+                self.learn_from(&mut running, outcome);
             }
         } else if retry {
             self.bring_again(job, &running.allocation, stopped_for);
@@ -222,6 +215,24 @@ impl Scheduler<'_> {
                 self.interrupt();
             }
         }
+    }
+
+    /// Passes on what a successful attempt teaches, once it has left its node.
+    fn learn_from(&mut self, running: &mut Running, outcome: &Outcome) {
+        // A run on several core types is of the node as a whole.
+        let machine = self.cluster.machines_under(&running.allocation).next();
+        let machine = machine.unwrap_or(self.pools[running.allocation.node].machine);
+        let pool = &self.pools[running.allocation.node];
+        let has_holds = pool.jobs.iter().any(|other| self.running[other].held_back.is_some());
+        let outcome = &match self.settings.timeshare {
+            Some(settings) => running.net_of_turns(self.now, outcome, settings.method),
+            None => *outcome,
+        };
+        let lessons = match has_holds || pool.held_back_at >= Some(running.started) {
+            true => running.lessons_of_holds(outcome, machine),
+            false => running.lessons(outcome, machine),
+        };
+        self.actions.extend(lessons.into_iter().map(Action::Learn));
     }
 
     /// Takes a job off its node.

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Scheduler;
 use super::rounds::Pack;
+use super::{LOOKAHEAD, Scheduler};
 use crate::model::{
     AppId, Bytes, Cores, DenseId, Interference, JobId, MachineId, NodeId, OrderReason,
 };
@@ -19,8 +19,6 @@ const SPECTATORS: usize = 30;
 const LARGEST_ROUND: usize = 10_000;
 /// How many half-empty nodes get a round of their own, at one time.
 const MOST_REFILLS: usize = 32;
-/// How many jobs that do not fit are passed over before giving up.
-const LOOKAHEAD: usize = 32;
 /// While jobs wait there is a round for every end, so its search gets time only for what it seats.
 const STEPS_PER_NODE: usize = 20_000;
 
@@ -95,7 +93,8 @@ impl Scheduler<'_> {
     fn propose_all(&self, node: NodeId, jobs: &[JobId]) -> Option<Vec<Pack>> {
         let parts = self.sites.of_node(node);
         let whole = (parts.len() > 1).then(|| self.sites.whole(node));
-        let mut proposals = [parts].into_iter().chain(whole).map(|it| self.propose_on(it, jobs));
+        let mut proposals =
+            [parts].into_iter().chain(whole).map(|sites| self.propose_on(sites, jobs));
         proposals.find(|packs| packs.iter().map(Pack::len).sum::<usize>() == jobs.len())
     }
 

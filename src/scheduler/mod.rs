@@ -5,6 +5,7 @@
 
 mod checkpoints;
 mod dispatch;
+mod expectations;
 mod in_line;
 mod lifecycle;
 mod matches;
@@ -39,8 +40,8 @@ use self::running::Running;
 pub use self::settings::{Settings, TimeshareSettings, WayRule};
 use self::sites::Sites;
 use crate::model::{
-    Action, AppId, AttemptId, Cluster, Cores, Event, Expectation, IdVec, Job, JobId, MachineId,
-    NodeId, PauseCause, Predictions, Sample, Seconds,
+    Action, AppId, AttemptId, Cluster, Cores, Event, IdVec, Job, JobId, MachineId, NodeId,
+    PauseCause, Predictions, Sample, Seconds,
 };
 use crate::policy::admit::Ramp;
 use crate::policy::order::Line;
@@ -49,6 +50,8 @@ use crate::policy::place::Floor;
 
 /// How far down a line to look, when what its jobs need has to be worked out afresh each time.
 const LINE_DEPTH: usize = 128;
+/// How many jobs that do not fit are passed over before giving up.
+const LOOKAHEAD: usize = 32;
 
 pub struct Scheduler<'batch> {
     jobs: &'batch IdVec<JobId, Job>,
@@ -284,17 +287,6 @@ impl<'batch> Scheduler<'batch> {
 
     fn running_mut(&mut self, job: JobId) -> &mut Running {
         self.running.get_mut(&job).expect("the job is running")
-    }
-
-    /// The kind of core that a job runs on, or else the first.
-    fn machine_of(&self, job: JobId) -> MachineId {
-        let running = (self.cluster.machines.len() > 1).then(|| self.running.get(&job)).flatten();
-        running.map_or(MachineId(0), |running| self.cluster.machine_for(&running.allocation))
-    }
-
-    /// What is expected of all of a job, whatever it has saved.
-    fn whole(&self, job: JobId) -> Expectation<'_> {
-        self.predictions.expect(&self.jobs[job], self.machine_of(job))
     }
 
     fn on_sampled(&mut self, job: JobId, sample: &Sample) {

@@ -140,13 +140,10 @@ impl Scheduler<'_> {
             &self.pools[from].crowd,
         );
         let is_open = |site: &&Site| {
-            let (pool, left) = (
-                &self.pools[site.node],
-                site.node == from || running.former_nodes.contains(&site.node),
-            );
-            !left
+            site.node != from
+                && !running.former_nodes.contains(&site.node)
                 && self.free_on(site) >= held
-                && (pool.jobs.is_empty() || !self.settings.exclusive)
+                && !self.is_monopolised(site.node)
                 && self.memory_allowance(job, site.node) <= self.vacancy(site.node).memory
                 && self.is_welcome(job, site.node, held)
         };
@@ -157,7 +154,7 @@ impl Scheduler<'_> {
             let suffered = suffered.unwrap_or(1.0).max(unexplained);
             self.gain_on(job, site.machine).unwrap_or(1.0) * suffered / slowdown
         };
-        let sites = self.sites.for_jobs(0).iter().filter(is_open).map(|site| (gain(site), site));
+        let sites = self.sites.by_type().iter().filter(is_open).map(|site| (gain(site), site));
         let emptiness = |site: &Site| std::cmp::Reverse(self.pools[site.node].jobs.len());
         let best = sites.max_by(|left, right| {
             left.0.total_cmp(&right.0).then(emptiness(left.1).cmp(&emptiness(right.1)))

@@ -5,9 +5,7 @@ use std::cmp::Reverse;
 
 use super::queue::Intent;
 use super::{Scheduler, WayRule};
-use crate::model::{
-    Allocation, Bytes, Cores, JobId, NodeId, OrderReason, Reason, Seconds, WidthReason,
-};
+use crate::model::{Bytes, Cores, JobId, NodeId, OrderReason, Reason, Seconds, WidthReason};
 use crate::policy::rebalance::{Pace, Runner};
 
 impl Scheduler<'_> {
@@ -124,8 +122,6 @@ impl Scheduler<'_> {
     fn start_in_pack(&mut self, job: JobId, node: NodeId, width: Cores) {
         let is_fixed = self.jobs[job].widths.is_fixed();
         let why = if is_fixed { WidthReason::Fixed } else { WidthReason::Divided };
-        let (allocation, region) =
-            (Allocation::new(width, [(node, width)]), self.possible_cpus(job, node, width));
-        self.start(job, allocation, region.as_ref(), Reason::new(OrderReason::Together, why));
+        self.start_on(job, node, width, Reason::new(OrderReason::Together, why));
     }
 }

@@ -121,9 +121,7 @@ impl Scheduler<'_> {
                 } else {
                     WidthReason::Rebalanced
                 };
-                let (allocation, region) =
-                    (Allocation::new(width, [(node, width)]), self.possible_cpus(job, node, width));
-                self.start(job, allocation, region.as_ref(), Reason::new(OrderReason::Retry, why));
+                self.start_on(job, node, width, Reason::new(OrderReason::Retry, why));
             } else {
                 self.displace(job);
             }

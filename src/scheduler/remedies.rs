@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Scheduler;
+use super::running::ways_of;
 use crate::model::{
     Action, AppId, Cache, Cores, JobId, MachineId, NodeId, RegrantCause, Sample, Standing,
     combined_slowdown,
@@ -145,9 +146,7 @@ impl Scheduler<'_> {
         );
         let kept = Vec::from_iter(rivals.iter().filter_map(|other| self.running[other].kept_ways));
         let most = control.ways.saturating_sub(kept.iter().sum::<u32>() + control.least_ways);
-        let own = running
-            .kept_ways
-            .or(allocation.cache.and_then(|share| Some(share.class()?.mask.ways())));
+        let own = running.kept_ways.or(ways_of(allocation.cache));
         let own = own.unwrap_or(control.ways / (rivals.len() as u32 + 1));
         let wanted = (own + most).div_ceil(2).max(control.least_ways);
 

@@ -209,21 +209,6 @@ impl Scheduler<'_> {
         domain.map_or(node.cores, |cpus| cpus.count().min(node.cores))
     }
 
-    /// A job on its own, as the policies see it on `node`.
-    pub(super) fn task(&self, id: JobId, node: NodeId) -> Task<'_> {
-        self.task_on(id, self.pools[node].machine)
-    }
-
-    pub(super) fn task_on(&self, id: JobId, machine: MachineId) -> Task<'_> {
-        let job = &self.jobs[id];
-        let mut expectation = self.predictions.expect(job, machine);
-        if let Some((curve, size)) = &mut expectation.curve {
-            *size *= self.checkpoints.attempt_part(id, curve, *size);
-        }
-        let hazard = Some(&self.settings.hazard).filter(|hazard| hazard.exists());
-        Task { guess: self.queue.intent(id).guess, hazard, ..Task::new(id, job, expectation) }
-    }
-
     fn underway(&self, task: &Task<'_>) -> Option<Underway> {
         let running = self.running.get(&task.id)?;
         // What a running job loses to its part of the cache is already in its pace.

@@ -50,22 +50,27 @@ impl Scheduler<'_> {
     }
 
     /// A job with a target keeps its width even while it idles, so that nothing else takes its CPUs.
+    fn want(&self, job: JobId) -> Cores {
+        let running = &self.running[&job];
+        let least = self.jobs[job].target().map_or(Cores::ZERO, |_| running.allocation.width);
+        running.appetite.need().max(least)
+    }
+
+    /// What it wants, within what it may have.
     fn need(&self, id: JobId) -> Cores {
         let (job, running) = (&self.jobs[id], &self.running[&id]);
-        let least = if job.target().is_some() { running.allocation.width } else { Cores::ZERO };
         let most = match job.is_service() {
             true => running.entitlement,
             false => self.cores_for_work(running.allocation.node),
         };
-        running.appetite.need().max(least).min(most)
+        self.want(id).min(most)
     }
 
     fn take_back_idle(&mut self, job: JobId) {
+        let wanted = self.want(job);
         let running = self.running.get_mut(&job).expect("a pool lists running jobs");
-        let least = self.jobs[job].target().map_or(Cores::ZERO, |_| running.allocation.width);
-        let need = running.appetite.need().max(least);
-        if need < running.allocation.held {
-            self.pools[running.allocation.node].reduce(&mut running.allocation, need);
+        if wanted < running.allocation.held {
+            self.pools[running.allocation.node].reduce(&mut running.allocation, wanted);
             self.announce(job, RegrantCause::Idle);
         }
     }

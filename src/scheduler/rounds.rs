@@ -2,17 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::Scheduler;
 use super::sites::Site;
+use super::{LOOKAHEAD, Scheduler};
 use crate::model::{
-    Allocation, Cache, Cores, DenseId, JobId, MachineId, OrderReason, PlaceReason, Reason, Seconds,
+    Allocation, Cache, Cores, JobId, MachineId, NodeId, OrderReason, PlaceReason, Reason, Seconds,
     WidthReason, Widths,
 };
 use crate::policy::place::seating::{self, Entrant, Host, Resident, Seat, Stake};
 use crate::policy::split::Division;
 
-/// How many jobs that do not fit are passed over before giving up.
-const LOOKAHEAD: usize = 32;
 /// How many may start ahead of the first that waits, before cores are kept for it.
 const MOST_OVERTAKERS: usize = 64;
 
@@ -143,7 +141,7 @@ impl Scheduler<'_> {
                 .collect(),
             widths,
             least,
-            memory: self.memory_allowance(job, DenseId::from_index(0)),
+            memory: self.memory_allowance(job, NodeId(0)),
             machine: None,
         }
     }

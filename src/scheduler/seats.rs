@@ -3,8 +3,7 @@
 use super::Scheduler;
 use super::sites::Site;
 use crate::model::{
-    Allocation, Cores, CpuSet, IdVec, JobId, MachineId, NodeId, PlaceReason, Reason, Seconds,
-    Widths,
+    Allocation, Cores, IdVec, JobId, MachineId, PlaceReason, Reason, Seconds, Widths,
 };
 use crate::policy::order::Task;
 use crate::policy::place::seating::Entrant;
@@ -21,7 +20,7 @@ impl Scheduler<'_> {
     /// Returns whether every other ready job should wait.
     pub(super) fn start_seated(&mut self) -> bool {
         let (is_mixed, ready) = (self.cluster.machines.len() > 1, self.queue.ready().len());
-        let sites = self.sites.for_jobs(0);
+        let sites = self.sites.by_type();
         if sites.len() < 2 || !(is_mixed || self.minds_cache || self.predictions.has_interference())
         {
             return false;
@@ -134,36 +133,6 @@ impl Scheduler<'_> {
             starts.then(|| (job, needs[machine].0, Some(machine).filter(|_| !is_free)))
         };
         Some(jobs.into_iter().zip(needs).zip(choices).filter_map(wish).collect())
-    }
-
-    /// The node's CPUs on which the job can run, if the measurements rule out any.
-    pub(super) fn possible_cpus(&self, job: JobId, node: NodeId, width: Cores) -> Option<CpuSet> {
-        if self.cluster.machines.len() == 1 || self.settings.replay {
-            return None;
-        }
-        let can_run = |machine| self.task_on(job, machine).seconds(width).is_finite();
-        let types = || self.cluster.core_types(node);
-        if can_run(self.pools[node].machine) && types().all(|(machine, _)| can_run(machine)) {
-            return None;
-        }
-        let possible = types().filter(|&(machine, _)| can_run(machine));
-        Some(possible.fold(CpuSet::default(), |all, (_, cpus)| all.union(cpus)))
-    }
-
-    /// Whether enough of those are free.
-    pub(super) fn is_possible(&self, job: JobId, node: NodeId, width: Cores) -> bool {
-        self.possible_cpus(job, node, width)
-            .is_none_or(|cpus| cpus.count().min(self.pools[node].free_within(Some(&cpus))) >= width)
-    }
-
-    /// `None` if nothing is known of its length. A service never ends.
-    pub(super) fn expected_end(&self, job: JobId) -> Option<Seconds> {
-        if self.jobs[job].is_service() {
-            return Some(Seconds::NEVER);
-        }
-        let running = &self.running[&job];
-        let task = self.task_on(job, self.cluster.machine_for(&running.allocation));
-        Some(running.end(self.now, task.expectation.seconds(running.allocation.width)?))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::Scheduler;
 use super::pool::Pool;
-use crate::model::{Action, Cores, JobId, NodeId, Status};
+use crate::model::{Cores, JobId, NodeId, Status};
 
 impl Scheduler<'_> {
     pub(super) fn end_services_if_due(&mut self) {
@@ -44,16 +44,12 @@ impl Scheduler<'_> {
                     || self.task(job, node).seconds(width).is_finite())
                 && self.is_welcome(job, node, width)
         };
-        (pool.jobs.is_empty() || !self.settings.exclusive)
-            && self.jobs[job].widths.up_to(pool.unheld()).any(can_run)
+        !self.is_monopolised(node) && self.jobs[job].widths.up_to(pool.unheld()).any(can_run)
     }
 
     fn end_services(&mut self) {
         // Closing the queue keeps one that has just failed from being tried again.
-        let unstarted =
-            self.queue.close().into_iter().map(|job| Action::Drop { job, status: Status::Skipped });
-        self.actions.extend(unstarted);
-        self.line.iter_mut().for_each(|line| line.close());
+        self.close_queue(Status::Skipped);
         for job in Vec::from_iter(self.running.keys().copied()) {
             self.kill(job, Status::Succeeded);
         }

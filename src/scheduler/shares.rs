@@ -30,15 +30,15 @@ impl Scheduler<'_> {
         newcomers: &mut Vec<JobId>,
     ) -> Option<Division> {
         // Among many jobs, a few more get their cores without regard to the cache.
-        let is_packed = self.tenants(site).nth(MOST_RESPLIT_AT_EVERY_CHANGE).is_some();
-        let cache = if is_packed { Cache::Shared } else { self.cache_of(site) };
+        let is_crowded = self.tenants(site).nth(MOST_RESPLIT_AT_EVERY_CHANGE).is_some();
+        let cache = if is_crowded { Cache::Shared } else { self.cache_of(site) };
         let admitted = self.pose(site.node, newcomers, Some(site), (free, cache), |problem| {
             self.settings.split.admits(problem)
         });
         newcomers.truncate(admitted);
         while let Some(last) = newcomers.len().checked_sub(1) {
             let jobs = Vec::from_iter(
-                newcomers.iter().copied().chain(self.tenants(site).filter(|_| !is_packed)),
+                newcomers.iter().copied().chain(self.tenants(site).filter(|_| !is_crowded)),
             );
             let division = self.division(site.node, &jobs, Some(site), (free, cache))?;
             let widths = division.shares.iter().map(|share| share.cores);

@@ -62,6 +62,11 @@ impl Sites {
         std::slice::from_ref(&self.by_node[node.index()])
     }
 
+    /// One for each core type of each node.
+    pub fn by_type(&self) -> &[Site] {
+        &self.by_type
+    }
+
     /// Fewer jobs than caches are better off spread over several each.
     pub fn for_jobs(&self, count: usize) -> &[Site] {
         if count >= self.by_cache.len() { &self.by_cache } else { &self.by_type }

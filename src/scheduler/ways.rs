@@ -237,12 +237,7 @@ impl Scheduler<'_> {
     }
 
     /// Changes a job's part of the cache. One that is about to start simply starts with it.
-    pub(super) fn confine(
-        &mut self,
-        job: JobId,
-        share: Option<CacheShare>,
-        why: Option<CacheReason>,
-    ) {
+    fn confine(&mut self, job: JobId, share: Option<CacheShare>, why: Option<CacheReason>) {
         let now = self.now;
         let running = self.running.get_mut(&job).expect("the job is running");
         let before = std::mem::replace(&mut running.allocation.cache, share);

@@ -1,21 +1,16 @@
 //! One attempt, from its start to its end.
 
+mod lessons;
+
 use std::collections::BTreeMap;
 
-use super::pace::{Company, Pace};
+use super::pace::Pace;
 use crate::model::{
-    Allocation, AppId, AttemptId, Bytes, CacheShare, Cores, Habits, Lesson, MachineId, NodeId,
-    Outcome, RegrantCause, Sample, Seconds, Status, Timeshare,
+    Allocation, AppId, AttemptId, Bytes, CacheShare, Cores, Habits, NodeId, RegrantCause, Sample,
+    Seconds, Status,
 };
 use crate::policy::remedy::Watch;
 use crate::policy::split::Appetite;
-
-/// In a shorter run, starting the process says more about its load than the program does.
-const SHORTEST_TELLING_RUN: Seconds = Seconds(0.04);
-/// A neighbour that was there for a smaller part of a run would be blamed for any quirk of it.
-const LEAST_PRESENCE: f64 = 0.15;
-/// A job that is less busy than this has waits, which may have run out while it was stopped.
-const STEADY_LOAD: f64 = 0.8;
 
 pub struct Running {
     pub attempt: AttemptId,
@@ -70,7 +65,7 @@ pub struct Running {
     ways_changed: bool,
 }
 
-fn ways_of(share: Option<CacheShare>) -> Option<u32> {
+pub fn ways_of(share: Option<CacheShare>) -> Option<u32> {
     Some(share?.class()?.mask.ways())
 }
 
@@ -163,15 +158,6 @@ impl Running {
         self.paused_since = Some(now);
     }
 
-    /// The outcome as if it had not had to take turns. Only a gang's turns can be told.
-    pub fn net_of_turns(&mut self, now: Seconds, outcome: &Outcome, method: Timeshare) -> Outcome {
-        let stopped = self.paused_for + (now - self.paused_since.unwrap_or(now));
-        let elapsed = outcome.elapsed - stopped;
-        let had_waits = stopped > Seconds::ZERO && outcome.cpu_time < elapsed * STEADY_LOAD;
-        self.disturbed |= method != Timeshare::Gang || had_waits || elapsed <= Seconds::ZERO;
-        Outcome { elapsed, ..*outcome }
-    }
-
     pub fn resume(&mut self, now: Seconds) {
         self.watch.iter_mut().for_each(|watch| watch.interrupt());
         self.paused_for += now - self.paused_since.take().unwrap_or(now);
@@ -216,70 +202,5 @@ impl Running {
         } else {
             (left * -1.0).max(expected * 0.05).max(Seconds(0.005))
         }
-    }
-
-    /// What a successful attempt teaches. One that was disturbed can only show that it needs room.
-    pub fn lessons(&self, outcome: &Outcome, machine: MachineId) -> Vec<Lesson> {
-        let Some(lesson) = self.lesson(outcome, machine) else { return Vec::new() };
-        let in_company = |(company, seconds): (&Company, Seconds)| Lesson {
-            beside: company.iter().map(|&(app, jobs)| (app, f64::from(jobs))).collect(),
-            seconds: Some(seconds),
-            ..lesson.clone()
-        };
-        let runs = lesson.seconds.map(|elapsed| self.pace.whole_runs(elapsed)).unwrap_or_default();
-        if runs.is_empty() { vec![lesson] } else { runs.into_iter().map(in_company).collect() }
-    }
-
-    /// What a run teaches in which neighbours were held back: only what holding them showed.
-    pub fn lessons_of_holds(&self, outcome: &Outcome, machine: MachineId) -> Vec<Lesson> {
-        let Some(lesson) = self.lesson(outcome, machine) else { return Vec::new() };
-        let rate = self
-            .watch
-            .as_ref()
-            .and_then(|watch| watch.rate_alone())
-            .filter(|_| !self.findings.is_empty());
-        let Some(alone) = rate.zip(lesson.seconds).map(|(rate, _)| Seconds(self.units / rate))
-        else {
-            return vec![Lesson { seconds: None, beside: Vec::new(), ..lesson }];
-        };
-        let beside =
-            self.findings.iter().map(|(&app, &slowdown)| (vec![(app, 1.0)], alone * slowdown));
-        let runs = beside.chain([(Vec::new(), alone)]);
-        runs.map(|(beside, seconds)| Lesson { beside, seconds: Some(seconds), ..lesson.clone() })
-            .collect()
-    }
-
-    /// Neighbours that only looked in count toward those that stayed, if any did.
-    fn presences(&self, elapsed: Seconds) -> Vec<(AppId, f64)> {
-        let all = || self.company.iter().map(|(&app, &together)| (app, together / elapsed));
-        let main = || all().filter(|&(_, presence)| presence >= LEAST_PRESENCE);
-        let total: f64 = all().map(|(_, presence)| presence).sum();
-        match main().map(|(_, presence)| presence).sum::<f64>() {
-            _ if total < LEAST_PRESENCE => Vec::new(),
-            kept if kept < total / 2.0 => all().collect(),
-            kept => main().map(|(app, presence)| (app, presence * total / kept)).collect(),
-        }
-    }
-
-    fn lesson(&self, outcome: &Outcome, machine: MachineId) -> Option<Lesson> {
-        let elapsed = outcome.elapsed.max(Seconds(1e-6));
-        let load = (outcome.cpu_time / elapsed).max(self.appetite.wakefulness());
-        let telling = elapsed >= SHORTEST_TELLING_RUN && !self.is_unseen;
-        let room = self.appetite.room(load).filter(|_| telling);
-        let clean = !self.disturbed && !self.appetite.was_starved();
-        // No row of a table describes a fraction of a core or of the cache.
-        let is_whole = self.allocation.cache.is_none_or(|share| share.class().is_some());
-        let is_steady = !self.ways_changed && is_whole && self.allocation.portion.is_none();
-        (clean || room.is_some()).then(|| Lesson {
-            job: self.attempt.job,
-            machine,
-            width: self.allocation.width,
-            ways: ways_of(self.allocation.cache),
-            beside: self.presences(elapsed),
-            seconds: (clean && is_steady).then_some(elapsed),
-            load: (clean && telling).then_some(load),
-            room,
-            peak_memory: self.peak_memory.max(outcome.peak_memory),
-        })
     }
 }

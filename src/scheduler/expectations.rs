@@ -1,0 +1,63 @@
+//! What the predictions say of one job: how long it takes, and where it can run at all.
+
+use super::Scheduler;
+use crate::model::{Cores, CpuSet, Expectation, JobId, MachineId, NodeId, Seconds};
+use crate::policy::order::Task;
+
+impl Scheduler<'_> {
+    /// A job on its own, as the policies see it on `node`.
+    pub(super) fn task(&self, id: JobId, node: NodeId) -> Task<'_> {
+        self.task_on(id, self.pools[node].machine)
+    }
+
+    pub(super) fn task_on(&self, id: JobId, machine: MachineId) -> Task<'_> {
+        let job = &self.jobs[id];
+        let mut expectation = self.predictions.expect(job, machine);
+        if let Some((curve, size)) = &mut expectation.curve {
+            *size *= self.checkpoints.attempt_part(id, curve, *size);
+        }
+        let hazard = Some(&self.settings.hazard).filter(|hazard| hazard.exists());
+        Task { guess: self.queue.intent(id).guess, hazard, ..Task::new(id, job, expectation) }
+    }
+
+    /// The kind of core that a job runs on, or else the first.
+    pub(super) fn machine_of(&self, job: JobId) -> MachineId {
+        let running = (self.cluster.machines.len() > 1).then(|| self.running.get(&job)).flatten();
+        running.map_or(MachineId(0), |running| self.cluster.machine_for(&running.allocation))
+    }
+
+    /// What is expected of all of a job, whatever it has saved.
+    pub(super) fn whole(&self, job: JobId) -> Expectation<'_> {
+        self.predictions.expect(&self.jobs[job], self.machine_of(job))
+    }
+
+    /// The node's CPUs on which the job can run, if the measurements rule out any.
+    pub(super) fn possible_cpus(&self, job: JobId, node: NodeId, width: Cores) -> Option<CpuSet> {
+        if self.cluster.machines.len() == 1 || self.settings.replay {
+            return None;
+        }
+        let can_run = |machine| self.task_on(job, machine).seconds(width).is_finite();
+        let types = || self.cluster.core_types(node);
+        if can_run(self.pools[node].machine) && types().all(|(machine, _)| can_run(machine)) {
+            return None;
+        }
+        let possible = types().filter(|&(machine, _)| can_run(machine));
+        Some(possible.fold(CpuSet::default(), |all, (_, cpus)| all.union(cpus)))
+    }
+
+    /// Whether enough of those are free.
+    pub(super) fn is_possible(&self, job: JobId, node: NodeId, width: Cores) -> bool {
+        self.possible_cpus(job, node, width)
+            .is_none_or(|cpus| cpus.count().min(self.pools[node].free_within(Some(&cpus))) >= width)
+    }
+
+    /// `None` if nothing is known of its length. A service never ends.
+    pub(super) fn expected_end(&self, job: JobId) -> Option<Seconds> {
+        if self.jobs[job].is_service() {
+            return Some(Seconds::NEVER);
+        }
+        let running = &self.running[&job];
+        let task = self.task_on(job, self.cluster.machine_for(&running.allocation));
+        Some(running.end(self.now, task.expectation.seconds(running.allocation.width)?))
+    }
+}
