@@ -1,10 +1,11 @@
 //! When cores and nodes fail. It hangs only on the seed, so that all policies meet the same failures.
 
-use rand::{RngExt, SeedableRng};
+use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::{Distribution, Exp1, Gamma};
 
 use super::agenda::Agenda;
+use super::random::stream;
 use crate::model::{Cluster, Cores, DenseId, NodeId, Outage, Seconds};
 
 /// Sets these draws apart from those of the noise.
@@ -54,8 +55,7 @@ impl<'run> Faults<'run> {
             Some(*total)
         };
         let totals = cluster.nodes.values().map(|node| node.cores).scan(0, add).collect();
-        let mut random = ChaCha8Rng::seed_from_u64(seed);
-        random.set_stream(STREAM);
+        let random = stream(seed, STREAM);
         let mut faults = Self { failures, totals, agenda: Agenda::new(), random };
         match *failures {
             Failures::None => {}

@@ -13,6 +13,7 @@ mod losses;
 pub mod messages;
 mod plan;
 mod process;
+mod random;
 pub mod replay;
 mod schedule;
 pub mod summary;

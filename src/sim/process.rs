@@ -17,7 +17,7 @@ pub struct Position {
     /// The attempt that began the work, whose noise holds for all that go on with it.
     pub origin: AttemptId,
     pub phase: usize,
-    /// The part of that which is left.
+    /// The part of that phase which is left.
     pub left: f64,
 }
 
@@ -32,6 +32,21 @@ impl Position {
 pub struct Saving {
     pub began: Seconds,
     pub stops: bool,
+}
+
+/// A sample in the making.
+#[derive(Clone, Copy)]
+struct OpenSample {
+    since: Seconds,
+    /// These two are numbers of threads, summed over time.
+    busy: f64,
+    runnable: f64,
+}
+
+impl OpenSample {
+    fn new(since: Seconds) -> Self {
+        Self { since, busy: 0.0, runnable: 0.0 }
+    }
 }
 
 pub struct Process {
@@ -61,8 +76,7 @@ pub struct Process {
     left: f64,
     updated: Seconds,
     cpu_time: Seconds,
-    /// The start of the sample in the making, and its sums over time of busy and runnable threads.
-    sample: (Seconds, f64, f64),
+    sample: OpenSample,
 }
 
 impl Process {
@@ -93,7 +107,7 @@ impl Process {
             left,
             updated: now,
             cpu_time: Seconds::ZERO,
-            sample: (now, 0.0, 0.0),
+            sample: OpenSample::new(now),
         }
     }
 
@@ -101,7 +115,7 @@ impl Process {
     pub fn catch_up(&mut self, now: Seconds) {
         let since = std::mem::replace(&mut self.updated, now);
         if self.is_paused {
-            self.sample = (now, 0.0, 0.0);
+            self.sample = OpenSample::new(now);
             return;
         }
         let worked = now - since.max(self.stalled_until);
@@ -117,8 +131,8 @@ impl Process {
         }
         let busy = self.stretch.threads.min(self.allocation.usable().as_f64());
         self.cpu_time += (now - since) * busy;
-        self.sample.1 += (now - since).0 * busy;
-        self.sample.2 += (now - since).0 * self.stretch.threads;
+        self.sample.busy += (now - since).0 * busy;
+        self.sample.runnable += (now - since).0 * self.stretch.threads;
     }
 
     pub fn stall(&mut self, until: Seconds, account: Account) {
@@ -168,7 +182,7 @@ impl Process {
     }
 
     /// A phase that cannot be run ends at once, and so does the job.
-    pub fn phase_end(&self) -> Seconds {
+    fn phase_end(&self) -> Seconds {
         match self.stretch.seconds {
             _ if self.is_paused => Seconds::NEVER,
             seconds if !seconds.is_finite() => self.updated,
@@ -182,7 +196,7 @@ impl Process {
     }
 
     pub fn next_sample(&self) -> Seconds {
-        let (since, ..) = self.sample;
+        let since = self.sample.since;
         if self.is_paused {
             Seconds::NEVER
         } else {
@@ -193,16 +207,16 @@ impl Process {
 
     /// Far longer than what the clock rounds away, however late it is.
     fn shortest_sample(&self) -> Seconds {
-        SAMPLE_INTERVAL.max(self.sample.0 * 1e-9)
+        SAMPLE_INTERVAL.max(self.sample.since * 1e-9)
     }
 
     /// `jitter` gives the factor by which each printed figure is off.
     pub fn take_sample(&mut self, mut jitter: impl FnMut() -> f64) -> Option<Sample> {
-        let (since, busy, runnable) = self.sample;
+        let OpenSample { since, busy, runnable } = self.sample;
         let span = self.updated - since;
         // It may be asked for a hair early, and would then stay due for ever.
         (span >= self.shortest_sample() * 0.99).then(|| {
-            self.sample = (self.updated, 0.0, 0.0);
+            self.sample = OpenSample::new(self.updated);
             // A long sample stands for many, whose errors average out.
             let mut jitter = || jitter().powf((SAMPLE_INTERVAL / span).sqrt());
             let (units, gauge) = self.telemetry.as_mut().map(|telemetry| telemetry.take()).unzip();

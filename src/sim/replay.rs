@@ -2,11 +2,11 @@
 
 use std::num::NonZeroU32;
 
-use rand::{RngExt, SeedableRng};
-use rand_chacha::ChaCha8Rng;
+use rand::RngExt;
 
 use super::engine::simulate;
 use super::failures::Failures;
+use super::random::stream;
 use super::schedule::{Observer, Schedule};
 use super::summary::{Fate, Summary};
 use super::truth::{Noise, Stretch, Truth};
@@ -141,8 +141,7 @@ impl Replay<'_> {
         let Some(sharing) = self.sharing else { return AppId(0) };
         sharing.mapped.get(index).copied().flatten().unwrap_or_else(|| {
             let LoggedJob { user, program, .. } = self.log.jobs[index];
-            let mut random = ChaCha8Rng::seed_from_u64(!seed);
-            random.set_stream(u64::from(user.0) << 32 | u64::from(program.0));
+            let mut random = stream(!seed, u64::from(user.0) << 32 | u64::from(program.0));
             AppId(random.random_range(0..sharing.apps as u32))
         })
     }

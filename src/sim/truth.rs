@@ -1,9 +1,9 @@
 //! How jobs really behave. The scheduler never sees this.
 
-use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::{Distribution, StandardNormal};
 
+use super::random::stream;
 use super::telemetry::Signal;
 use crate::model::{
     Allocation, AppId, AttemptId, Checkpointing, Cores, Interference, JobId, NodeId, Seconds,
@@ -90,8 +90,8 @@ impl Noise {
         if self.deviation == 0.0 {
             return 1.0;
         }
-        let mut random = ChaCha8Rng::seed_from_u64(self.seed);
-        random.set_stream(u64::from(attempt.number) << 32 | u64::from(attempt.job.0));
+        let mut random =
+            stream(self.seed, u64::from(attempt.number) << 32 | u64::from(attempt.job.0));
         self.draw(&mut random)
     }
 

@@ -153,12 +153,16 @@ impl<'setup> Machine<'setup> {
         let mut dispatcher = Dispatcher::new(setup.local);
         for (slot, member) in (0..).zip(&tenants) {
             let (address, program) =
-                (Address { node, slot }, member.map(|it| &setup.programs[it.0]));
+                (Address { node, slot }, member.map(|(job, _)| &setup.programs[job]));
             member
                 .iter()
                 .for_each(|&(job, rank)| self.jobs[job].addresses[rank as usize] = address);
-            dispatcher.add(member.map(|(job, _)| job), program.map_or(1.0, |it| it.tickets));
-            self.schedule(program.map_or(Duration::ZERO, |it| it.arrival), Event::Return(address));
+            dispatcher
+                .add(member.map(|(job, _)| job), program.map_or(1.0, |program| program.tickets));
+            self.schedule(
+                program.map_or(Duration::ZERO, |program| program.arrival),
+                Event::Return(address),
+            );
         }
         if setup.local == Local::Priority {
             self.schedule(PROMOTION_INTERVAL.mul_f64(random.random()), Event::Promotion(node));

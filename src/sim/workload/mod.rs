@@ -8,11 +8,12 @@ mod preset;
 #[cfg(test)]
 mod tests;
 
-use rand::{RngExt, SeedableRng};
+use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use rand_distr::Exp1;
 
 pub use self::preset::Preset;
+use super::random;
 use crate::model::{Cores, Flaw, Parameters, Seconds, Structure};
 
 #[derive(Clone, Debug)]
@@ -77,9 +78,7 @@ impl Recipe {
     }
 
     fn random(&self, stream: Stream) -> ChaCha8Rng {
-        let mut random = ChaCha8Rng::seed_from_u64(self.seed);
-        random.set_stream(stream as u64);
-        random
+        random::stream(self.seed, stream as u64)
     }
 
     fn lengths(&self) -> impl Iterator<Item = f64> + use<> {
