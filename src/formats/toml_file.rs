@@ -6,8 +6,10 @@ use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::quantity::{parse_bytes, parse_seconds, parse_seconds_or_zero};
 use super::text::read_text;
 use super::{InputError, Origin, closest};
+use crate::model::{Bytes, Seconds};
 
 pub struct TomlFile {
     pub origin: Origin,
@@ -109,6 +111,11 @@ impl<'file> Entry<'file> {
             .error(format!("bad `{key}`: {problem}"), format!("for example, {key} = {example}"))
     }
 
+    /// The error for a table, which is called `subject`, that lacks a key.
+    pub fn missing(self, subject: &str, key: &str, example: &str) -> InputError {
+        self.origin().error(format!("{subject} has no `{key}`"), format!("add {key} = {example}"))
+    }
+
     /// Any single value as text. Numbers keep their spelling, so that `0.10` can name a file.
     pub fn text(self) -> Result<String, String> {
         match self.value.get_ref() {
@@ -137,8 +144,16 @@ impl<'file> Entry<'file> {
         }
     }
 
+    /// Reads every one of [`Self::items`].
+    pub fn each<Item>(
+        self,
+        read: impl Fn(Self) -> Result<Item, String>,
+    ) -> Result<Vec<Item>, String> {
+        self.items().into_iter().map(read).collect()
+    }
+
     pub fn texts(self) -> Result<Vec<String>, String> {
-        self.items().into_iter().map(Self::text).collect()
+        self.each(Self::text)
     }
 
     pub fn fields(self) -> Result<impl Iterator<Item = (&'file str, Self)>, String> {
@@ -147,6 +162,23 @@ impl<'file> Entry<'file> {
             .as_table()
             .ok_or_else(|| format!("expected a table, but found this {}", value.type_str()))?;
         Ok(table.iter().map(move |(key, value)| (key.get_ref().as_ref(), Self { value, ..self })))
+    }
+
+    /// `None` also if this is no table.
+    pub fn field(self, name: &str) -> Option<Self> {
+        Some(self.fields().ok()?.find(|&(key, _)| key == name)?.1)
+    }
+
+    pub fn seconds(self) -> Result<Seconds, String> {
+        parse_seconds(&self.text()?)
+    }
+
+    pub fn seconds_or_zero(self) -> Result<Seconds, String> {
+        parse_seconds_or_zero(&self.text()?)
+    }
+
+    pub fn bytes(self) -> Result<Bytes, String> {
+        parse_bytes(&self.text()?)
     }
 
     pub fn count(self, least: u32) -> Result<u32, String> {

@@ -32,6 +32,11 @@ pub fn is_separator(word: &OsStr) -> bool {
     matches!(word.as_bytes(), b":::" | b":::+" | b"::::" | b"::::+")
 }
 
+/// Splits before the first separator, or at the end.
+pub fn split_at_separator(words: &[OsString]) -> (&[OsString], &[OsString]) {
+    words.split_at(words.iter().position(|word| is_separator(word)).unwrap_or(words.len()))
+}
+
 pub fn command_line() -> Origin {
     Origin::new("the command line")
 }
@@ -89,8 +94,7 @@ fn sources(
     let mut sources: Vec<Vec<Row>> = Vec::new();
     while let [separator, rest @ ..] = words {
         let items;
-        (items, words) =
-            rest.split_at(rest.iter().position(|word| is_separator(word)).unwrap_or(rest.len()));
+        (items, words) = split_at_separator(rest);
         let separator = separator.as_bytes();
         let lists = if !separator.starts_with(b"::::") {
             vec![items.iter().map(|item| separators.row(item.as_bytes(), origin.clone())).collect()]

@@ -11,6 +11,7 @@ use super::settings::Settings;
 use super::spec::{JobSpec, Recipe, Run};
 use super::surroundings::Surroundings;
 use super::template::{Syntax, Template, Value, Values};
+use super::variables::WIDTH;
 use super::{Batch, app, synthetic, target};
 use crate::formats::{InputError, Origin};
 use crate::model::{Cores, Fingerprint, Job, Particulars, Seconds, Widths};
@@ -202,7 +203,7 @@ impl Builder {
         let stated = settings.stated_widths(origin)?;
         let mut words = script.commands.iter().flat_map(|command| &command.words);
         let uses_cores = recipe.templates().any(Template::uses_cores)
-            || words.any(|word| word.windows(11).any(|part| part == b"CORUN_CORES"));
+            || words.any(|word| word.windows(WIDTH.len()).any(|part| part == WIDTH.as_bytes()));
         let inferred = || match spec.parallelism(&script).literal {
             Some(width) if uses_cores => Widths::Range(width, Cores(u32::MAX)),
             Some(width) => Widths::exactly(width),

@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 
 use super::script::{Script, SimpleCommand, Word, assignment, file_name, text};
 use super::template::CORES_MARK;
+use super::variables::WIDTH;
 use crate::model::Span;
 
 /// A number of ranks or threads.
@@ -20,7 +21,7 @@ impl Count {
     pub fn read(word: &[u8]) -> Self {
         match text(word).parse() {
             Ok(count @ 1..=1_000_000) => Self::Literal(count),
-            _ if word == CORES_MARK || text(word).contains("CORUN_CORES") => Self::Granted,
+            _ if word == CORES_MARK || text(word).contains(WIDTH) => Self::Granted,
             _ => Self::Unknown,
         }
     }

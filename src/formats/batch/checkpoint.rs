@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::settings::Settings;
 use crate::formats::InputError;
-use crate::formats::quantity::{parse_seconds, parse_seconds_or_zero};
 use crate::formats::toml_file::{Entry, Schema, set};
 use crate::model::{Checkpointing, Seconds, SpreadState};
 
@@ -99,18 +98,18 @@ const SCHEMA: Schema<Stated> = Schema {
         ("signal", r#""USR1""#, |entry, job| set(&mut job.signal, parse_signal(&entry.text()?))),
         ("command", r#""touch please-save""#, |entry, job| set(&mut job.command, entry.filled())),
         ("exits", "true", |entry, job| set(&mut job.exits, entry.truth())),
-        ("every", r#""5m""#, |entry, job| set(&mut job.every, parse_seconds(&entry.text()?))),
+        ("every", r#""5m""#, |entry, job| set(&mut job.every, entry.seconds())),
         ("file", r#""{checkpoint}/complete""#, |entry, job| set(&mut job.file, entry.filled())),
         ("finished", r#""result.txt""#, |entry, job| set(&mut job.finished, entry.filled())),
         ("finished_command", r#""grep -q Done out.log""#, |entry, job| {
             set(&mut job.finished_command, entry.filled())
         }),
-        ("patience", r#""2m""#, |entry, job| set(&mut job.patience, parse_seconds(&entry.text()?))),
-        ("cost", r#""20s""#, |entry, job| set(&mut job.cost, entry.time())),
-        ("restart", r#""5s""#, |entry, job| set(&mut job.restart, entry.time())),
-        ("data", r#""10m""#, |entry, job| set(&mut job.data, entry.time())),
-        ("transfer", r#""2m""#, |entry, job| set(&mut job.transfer, entry.time())),
-        ("latency", r#""1ms""#, |entry, job| set(&mut job.latency, entry.time())),
+        ("patience", r#""2m""#, |entry, job| set(&mut job.patience, entry.seconds())),
+        ("cost", r#""20s""#, |entry, job| set(&mut job.cost, entry.seconds_or_zero())),
+        ("restart", r#""5s""#, |entry, job| set(&mut job.restart, entry.seconds_or_zero())),
+        ("data", r#""10m""#, |entry, job| set(&mut job.data, entry.seconds_or_zero())),
+        ("transfer", r#""2m""#, |entry, job| set(&mut job.transfer, entry.seconds_or_zero())),
+        ("latency", r#""1ms""#, |entry, job| set(&mut job.latency, entry.seconds_or_zero())),
         ("buddies", "true", |entry, job| set(&mut job.buddies, entry.truth())),
     ],
     synonyms: &[
@@ -178,11 +177,5 @@ fn parse_signal(text: &str) -> Result<i32, String> {
         Some(libc::SIGCONT | libc::SIGCHLD) => Err(format!("jobs get `{text}` for other reasons")),
         Some(number) => Ok(number),
         None => Err(format!("`{text}` is not a signal")),
-    }
-}
-
-impl Entry<'_> {
-    fn time(self) -> Result<Seconds, String> {
-        parse_seconds_or_zero(&self.text()?)
     }
 }

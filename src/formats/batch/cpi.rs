@@ -30,7 +30,7 @@ const SCHEMA: Schema<Stated> = Schema {
         ("window", "128", |entry, cpi| set(&mut cpi.window, entry.at_least(1.0))),
         ("distance", "10", |entry, cpi| set(&mut cpi.distance, entry.at_least(0.0))),
         ("dependencies", "[0.3, 0.5, 0.6]", |entry, cpi| {
-            set(&mut cpi.dependencies, entry.items().into_iter().map(Entry::fraction).collect())
+            set(&mut cpi.dependencies, entry.each(Entry::fraction))
         }),
     ],
     synonyms: &[
@@ -56,9 +56,7 @@ fn core_size(entry: Entry) -> Result<CoreSize, String> {
 pub fn read(table: Entry) -> Result<Cpi, InputError> {
     let mut stated = Stated::default();
     SCHEMA.apply(table, &mut stated)?;
-    let missing = |key: &str, example: &str| {
-        table.origin().error(format!("`cpi` has no `{key}`"), format!("add {key} = {example}"))
-    };
+    let missing = |key, example| table.missing("`cpi`", key, example);
     Ok(Cpi {
         measured_on: stated.measured_on.ok_or_else(|| missing("on", r#""big" or "small""#))?,
         base: stated.base.ok_or_else(|| missing("base", "0.4"))?,

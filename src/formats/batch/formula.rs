@@ -1,7 +1,6 @@
 //! The `model` table of a job, which states its time as a formula.
 
 use crate::formats::InputError;
-use crate::formats::quantity::{parse_bytes, parse_seconds};
 use crate::formats::toml_file::{Entry, Schema, set};
 use crate::model::{Bytes, CacheLaw, Curve, Formula, Misses, Seconds};
 
@@ -29,16 +28,14 @@ struct StatedMisses {
 const SCHEMA: Schema<Stated> = Schema {
     place: "`model`, as in model = { seconds = 100, serial = 0.1 }",
     keys: &[
-        ("seconds", "100", |entry, model| set(&mut model.seconds, parse_seconds(&entry.text()?))),
+        ("seconds", "100", |entry, model| set(&mut model.seconds, entry.seconds())),
         ("serial", "0.1", |entry, model| set(&mut model.serial, entry.fraction())),
         ("accesses", "0.5", |entry, model| set(&mut model.misses.accesses, entry.at_least(0.0))),
         ("miss_rate", "0.01", |entry, model| set(&mut model.misses.miss_rate, entry.fraction())),
         ("measured_with", r#""40MB""#, |entry, model| {
-            set(&mut model.misses.measured_with, parse_bytes(&entry.text()?))
+            set(&mut model.misses.measured_with, entry.bytes())
         }),
-        ("footprint", r#""2G""#, |entry, model| {
-            set(&mut model.misses.footprint, parse_bytes(&entry.text()?))
-        }),
+        ("footprint", r#""2G""#, |entry, model| set(&mut model.misses.footprint, entry.bytes())),
         ("exponent", "0.5", |entry, model| set(&mut model.misses.exponent, entry.positive())),
         ("hit_cost", "0.17", |entry, model| set(&mut model.misses.hit_cost, entry.at_least(0.0))),
         ("miss_cost", "1", |entry, model| set(&mut model.misses.miss_cost, entry.at_least(0.0))),
@@ -63,9 +60,7 @@ pub fn read(table: Entry) -> Result<Formula, InputError> {
     let mut stated = Stated::default();
     SCHEMA.apply(table, &mut stated)?;
     let Stated { seconds, serial, misses, offset, slope } = stated;
-    let missing = |key: &str, example: &str| {
-        table.origin().error(format!("`model` has no `{key}`"), format!("add {key} = {example}"))
-    };
+    let missing = |key, example| table.missing("`model`", key, example);
     let law = match (misses != StatedMisses::default(), offset.or(slope).is_some()) {
         (true, true) => {
             return Err(table.origin().error(

@@ -8,7 +8,7 @@ use super::synthetic::FIELDS;
 use super::{checkpoint, cpi, formula, target};
 use crate::formats::InputError;
 use crate::formats::progress::ProgressPattern;
-use crate::formats::quantity::{parse_bytes, parse_seconds, parse_seconds_or_zero, parse_widths};
+use crate::formats::quantity::{parse_bytes, parse_widths};
 use crate::formats::toml_file::{Entry, Key, Schema, set, suggestion};
 use crate::model::{Parameters, Span, Structure};
 
@@ -25,16 +25,13 @@ const KEYS: &[Key<Settings>] = &[
     ("nodes", r#"2 or "any""#, |entry, job| set(&mut job.particulars.span, entry.span())),
     ("work", "2.5", |entry, job| set(&mut job.work, entry.positive())),
     ("after", r#"["prepare", "build"]"#, |entry, job| {
-        let names = entry.items().into_iter().map(|item| Ok((item.filled()?, item.origin())));
-        job.after = names.collect::<Result<_, String>>()?;
+        job.after = entry.each(|item| Ok((item.filled()?, item.origin())))?;
         Ok(())
     }),
-    ("memory", r#""4G""#, |entry, job| set(&mut job.memory, parse_bytes(&entry.text()?))),
-    ("timeout", r#""10m""#, |entry, job| set(&mut job.timeout, parse_seconds(&entry.text()?))),
-    ("arrival", r#""90s""#, |entry, job| {
-        set(&mut job.arrival, parse_seconds_or_zero(&entry.text()?))
-    }),
-    ("estimate", r#""5m""#, |entry, job| set(&mut job.estimate, parse_seconds(&entry.text()?))),
+    ("memory", r#""4G""#, |entry, job| set(&mut job.memory, entry.bytes())),
+    ("timeout", r#""10m""#, |entry, job| set(&mut job.timeout, entry.seconds())),
+    ("arrival", r#""90s""#, |entry, job| set(&mut job.arrival, entry.seconds_or_zero())),
+    ("estimate", r#""5m""#, |entry, job| set(&mut job.estimate, entry.seconds())),
     ("owner", r#""ada""#, |entry, job| set(&mut job.owner, entry.filled())),
     ("weight", "2", |entry, job| set(&mut job.particulars.weight, entry.positive())),
     ("bandwidth", r#""5G/s""#, |entry, job| {
@@ -87,25 +84,24 @@ const SCHEMA: Schema<Settings> =
 
 /// Lays the keys of a table over `settings`.
 pub fn apply(table: Entry, settings: &mut Settings) -> Result<(), InputError> {
-    let find = |name: &str| Some(table.fields().ok()?.find(|&(key, _)| key == name)?.1);
     SCHEMA.apply(table, settings)?;
-    if let Some(entry) = find("checkpoint") {
+    if let Some(entry) = table.field("checkpoint") {
         checkpoint::read(entry, settings)?;
     }
-    if let Some(entry) = find("model") {
+    if let Some(entry) = table.field("model") {
         settings.particulars.formula = Some(formula::read(entry)?);
     }
-    if let Some(entry) = find("cpi") {
+    if let Some(entry) = table.field("cpi") {
         settings.particulars.cpi = Some(cpi::read(entry)?);
     }
-    if let Some(entry) = find("target") {
+    if let Some(entry) = table.field("target") {
         target::read_target(entry, settings)?;
     }
-    if let Some(entry) = find("simulated") {
+    if let Some(entry) = table.field("simulated") {
         target::read_simulated(entry, settings)?;
     }
-    if let Some(entry) = find("synthetic") {
-        if find("run").is_some() {
+    if let Some(entry) = table.field("synthetic") {
+        if table.field("run").is_some() {
             return Err(entry
                 .origin()
                 .error("`synthetic` takes the place of `run`", "remove one of them"));

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::arguments::{self, Separators, command_line, is_separator};
+use super::arguments::{self, Separators, command_line, split_at_separator};
 use super::builder::Builder;
 use super::{Batch, Settings, Surroundings, job_file, lines};
 use crate::formats::{InputError, Origin};
@@ -23,8 +23,7 @@ pub struct Request<'words> {
 impl Request<'_> {
     pub fn load(self) -> Result<Batch, InputError> {
         let Self { words, defaults, separators, after, surroundings } = self;
-        let (command, lists) =
-            words.split_at(words.iter().position(|word| is_separator(word)).unwrap_or(words.len()));
+        let (command, lists) = split_at_separator(words);
         let code = Vec::from_iter(command.iter().map(|word| word.as_bytes())).join(&b' ');
         let text = String::from_utf8_lossy(&code).into_owned();
         let file = match words {

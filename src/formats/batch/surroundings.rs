@@ -31,12 +31,12 @@ pub struct Surroundings {
     pub shell: Option<String>,
     /// corun's own binary, which runs synthetic jobs.
     pub corun: PathBuf,
-    pub last_search: Mutex<Option<Search>>,
+    last_search: Mutex<Option<Search>>,
 }
 
 /// Whether a program starts directly from a folder, and when that was looked up.
 #[derive(Debug)]
-pub struct Search {
+struct Search {
     program: Vec<u8>,
     folder: PathBuf,
     is_direct: bool,

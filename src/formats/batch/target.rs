@@ -2,7 +2,6 @@
 
 use super::settings::Settings;
 use crate::formats::progress::ProgressPattern;
-use crate::formats::quantity::parse_seconds;
 use crate::formats::toml_file::{Entry, Schema, set};
 use crate::formats::{InputError, Origin};
 use crate::model::{Script, Seconds, Target};
@@ -39,23 +38,13 @@ const SIMULATED: Schema<(Script, Vec<String>)> = Schema {
     place: "`simulated`, as in simulated = { load = [0.2, 0.8] }",
     keys: &[
         ("phases", r#"["sort", "stream"]"#, |entry, (_, phases)| {
-            entry
-                .items()
-                .into_iter()
-                .map(Entry::filled)
-                .collect::<Result<_, _>>()
-                .map(|names| *phases = names)
+            entry.each(Entry::filled).map(|names| *phases = names)
         }),
         ("load", "[0.2, 0.8]", |entry, (script, _)| {
-            entry
-                .items()
-                .into_iter()
-                .map(Entry::positive)
-                .collect::<Result<_, _>>()
-                .map(|load| script.load = load)
+            entry.each(Entry::positive).map(|load| script.load = load)
         }),
         ("period", r#""24h""#, |entry, (script, _)| {
-            parse_seconds(&entry.text()?).map(|period| script.period = period)
+            entry.seconds().map(|period| script.period = period)
         }),
         ("rate", "1000", |entry, (script, _)| set(&mut script.rate, entry.positive())),
         ("latency", "0.5", |entry, (script, _)| set(&mut script.latency, entry.positive())),

@@ -8,7 +8,7 @@ use super::surroundings::Surroundings;
 use crate::model::Cores;
 
 pub const OPENMP: &str = "OMP_NUM_THREADS";
-const WIDTH: &str = "CORUN_CORES";
+pub const WIDTH: &str = "CORUN_CORES";
 
 /// Each takes precedence over [`OPENMP`], so setting it would defeat the user's value of that.
 const OVERRIDE_OPENMP: [&str; 3] = ["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS"];

@@ -7,7 +7,6 @@ use std::path::Path;
 
 use self::layout::Layout;
 use super::InputError;
-use super::quantity::parse_bytes;
 use super::toml_file::{Entry, Schema, TomlFile, set};
 use crate::model::{Bytes, Cache, CacheControl, Node, WayCurve};
 
@@ -47,12 +46,12 @@ const SCHEMA: Schema<Group> = Schema {
             set(&mut group.ways, ways(entry))
         }),
         ("classes", "16", |entry, group| set(&mut group.classes, entry.count(1))),
-        ("cache", r#""32M""#, |entry, group| set(&mut group.cache, parse_bytes(&entry.text()?))),
+        ("cache", r#""32M""#, |entry, group| set(&mut group.cache, entry.bytes())),
         ("caches", "2", |entry, group| set(&mut group.caches, entry.count(1))),
         ("memory", r#""192G""#, |entry, group| set(&mut group.memory, memory(entry))),
         ("gpus", "4", |entry, group| set(&mut group.gpus, entry.count(0))),
         ("partition", r#""main" or ["main", "debug"]"#, |entry, group| {
-            set(&mut group.partitions, entry.items().into_iter().map(Entry::filled).collect())
+            set(&mut group.partitions, entry.each(Entry::filled))
         }),
     ],
     synonyms: &[
@@ -82,7 +81,7 @@ fn ways(entry: Entry) -> Result<Cache, String> {
 }
 
 fn memory(entry: Entry) -> Result<Bytes, String> {
-    Ok(parse_bytes(&entry.text()?)?.min(Bytes::UNLIMITED))
+    Ok(entry.bytes()?.min(Bytes::UNLIMITED))
 }
 
 /// The nodes in the file's order. Those of a group are named `old-1`, `old-2` and so on.
@@ -118,12 +117,10 @@ impl Builder {
         let mut group = Group::default();
         SCHEMA.apply(table, &mut group)?;
         let origin = table.origin();
-        let missing = |key, example| {
-            origin.error(format!("this node has no `{key}`"), format!("add {key} = {example}"))
-        };
-        let cores = table.fields().into_iter().flatten().find(|&(key, _)| key == "cores");
+        let missing = |key, example| table.missing("this node", key, example);
         let node_keys = Vec::from_iter(SCHEMA.keys.iter().map(|key| key.0));
-        let layout = cores.map(|(_, cores)| Layout::read(cores, &node_keys)).transpose()?;
+        let layout =
+            table.field("cores").map(|cores| Layout::read(cores, &node_keys)).transpose()?;
         let name = group.name.ok_or_else(|| missing("name", "\"old\""))?;
         let layout = layout.ok_or_else(|| missing("cores", "20"))?;
         if group.machine.is_some() && !layout.machines.is_empty() {

@@ -31,12 +31,12 @@ const COLUMNS: [&str; 17] = [
 ];
 
 /// In order of start. The output is buffered here.
-pub fn write_evalys(out: impl Write, nodes: &[Node], rows: &[Row]) -> io::Result<()> {
+pub fn write_evalys(output: impl Write, nodes: &[Node], rows: &[Row]) -> io::Result<()> {
     let mut rows = Vec::from_iter(rows);
     // A job that takes no time gives its cores back before the others of that moment start.
     rows.sort_by_key(|row| (row.start, row.end > row.start));
     let mut processors = Processors::new(nodes);
-    let mut writer = csv::Writer::from_writer(out);
+    let mut writer = csv::Writer::from_writer(output);
     writer.write_record(COLUMNS).map_err(into_io_error)?;
     for row in rows {
         let (run, flow) = (row.end - row.start, row.end - row.submit);

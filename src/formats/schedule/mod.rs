@@ -13,9 +13,9 @@ use crate::model::{Cores, NodeId, Seconds};
 
 /// One job. Empty names stand for none.
 #[derive(Clone, Copy, Debug)]
-pub struct Row<'a> {
+pub struct Row<'run> {
     pub number: u64,
-    pub name: &'a str,
+    pub name: &'run str,
     pub submit: Seconds,
     pub start: Seconds,
     pub end: Seconds,
@@ -23,11 +23,11 @@ pub struct Row<'a> {
     pub estimate: Seconds,
     pub cores: Cores,
     pub succeeded: bool,
-    pub user: &'a str,
-    pub program: &'a str,
-    pub partition: &'a str,
+    pub user: &'run str,
+    pub program: &'run str,
+    pub partition: &'run str,
     /// The cores used on each node.
-    pub shares: &'a [(NodeId, Cores)],
+    pub shares: &'run [(NodeId, Cores)],
 }
 
 /// To a microsecond, which hides the dust of subtraction. Both formats write -1 for no time.
