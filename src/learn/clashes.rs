@@ -23,9 +23,7 @@ pub struct Clashes(BTreeMap<String, BTreeMap<String, BTreeMap<Option<String>, bo
 impl Clashes {
     pub fn new(rows: &[&Measurement]) -> Self {
         let mut clashes = Self::default();
-        let is_clash = |row: &Measurement| {
-            row.beside.len() == 1 && row.seconds.is_some_and(|time| !time.is_finite())
-        };
+        let is_clash = |row: &Measurement| row.beside.len() == 1 && row.is_impossible();
         if !rows.iter().any(|row| is_clash(row)) {
             return clashes;
         }

@@ -14,6 +14,18 @@ pub const CONFIDENCE: f64 = 2.5;
 pub const LEAST_EFFECT: f64 = 0.03;
 /// With a larger deviation, nothing is known of a slowdown.
 const IN_THE_DARK: f64 = 0.15;
+/// A shorter run says more about starting a process than about its neighbours.
+const SHORTEST_COMPARABLE_RUN: Seconds = Seconds(0.05);
+
+/// A run on part of the cache does not show what neighbours do on all of it.
+pub fn is_comparable(row: &Measurement) -> bool {
+    row.seconds >= Some(SHORTEST_COMPARABLE_RUN) && row.ways.is_none()
+}
+
+/// The log effect that a belief with this deviation has to exceed to count.
+pub fn least_credible(deviation: f64) -> f64 {
+    LEAST_EFFECT.max(CONFIDENCE * deviation)
+}
 
 pub struct Company {
     slowdowns: Slowdowns,
@@ -79,11 +91,10 @@ impl Company {
             let predicted = || self.slowdowns.against_measured_alone(pair).mean.exp();
             return self.given.slowdown(pair, width).unwrap_or_else(predicted);
         }
-        let beliefs =
+        let mut beliefs =
             std::iter::once(self.slowdowns.belief(pair)).chain(self.against_kindest(pair));
-        let stands_out =
-            |belief: &Belief| belief.mean.abs() > LEAST_EFFECT.max(CONFIDENCE * belief.deviation);
-        beliefs.into_iter().find(stands_out).map_or(1.0, |belief| belief.mean.exp())
+        let stands_out = |belief: &Belief| belief.mean.abs() > least_credible(belief.deviation);
+        beliefs.find(stands_out).map_or(1.0, |belief| belief.mean.exp())
     }
 
     /// An app that has never run alone can still be seen to suffer more from one neighbour than from another.
@@ -109,11 +120,11 @@ impl Company {
             && self.slowdowns.belief(pair).deviation > IN_THE_DARK
     }
 
-    fn neighbours<'a>(
-        &'a self,
+    fn neighbours<'names>(
+        &'names self,
         app: &str,
-        machine: Option<&'a str>,
-    ) -> impl Iterator<Item = &'a str> + use<'a> {
+        machine: Option<&'names str>,
+    ) -> impl Iterator<Item = &'names str> + use<'names> {
         let met = self.met.get(app).into_iter().flatten();
         met.filter(move |(there, _)| there.as_deref() == machine).map(|(_, name)| name.as_str())
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::selection::Timed;
 use super::statistics::{Weighted, robust_mean};
-use crate::model::{Cores, Fingerprint, Profile};
+use crate::model::{Cores, Fingerprint, Profile, amdahl};
 
 /// Two runs of a job at one width that differ by more than this, in log time, are not noise.
 const JUMP: f64 = 0.4;
@@ -12,6 +12,8 @@ const JUMP: f64 = 0.4;
 const DECAY: f64 = 0.7;
 /// Old runs fade, but still tell what their width did.
 const LEAST_WEIGHT: f64 = 0.01;
+/// Starting a job adds about this much to its time, or not.
+pub const START_UP_SECONDS: f64 = 0.05;
 
 /// A stretch of one job's runs during which the job stayed the same.
 pub struct Era {
@@ -57,7 +59,7 @@ impl Era {
 }
 
 pub fn log_amdahl(serial: f64, width: Cores) -> f64 {
-    (serial + (1.0 - serial) / width.as_f64()).ln()
+    amdahl(serial, width.as_f64()).ln()
 }
 
 #[derive(Clone, Copy)]
@@ -152,7 +154,6 @@ fn split_at_changes(runs: &[Run], eras: &mut Vec<Era>) {
 
 /// `runs` are oldest first, and not empty.
 fn summarise(runs: &[Run], current: bool) -> Era {
-    const START_UP_SECONDS: f64 = 0.05;
     let Run { job, position: newest, .. } = runs[runs.len() - 1];
     let decay = if job.is_some() { DECAY } else { 1.0 };
     let weights = std::iter::successors(Some(1.0), |weight| Some(LEAST_WEIGHT.max(weight * decay)));

@@ -50,7 +50,7 @@ impl Labels {
         for (name, number) in self.iter() {
             let mut words = name.split(|letter: char| !letter.is_alphanumeric());
             let stem = words.find(|word| !word.is_empty()).unwrap_or(name);
-            let stem = if name.starts_with(Kernel::APP_PREFIX) { name } else { stem };
+            let stem = if Kernel::is_app(name) { name } else { stem };
             families[number as usize] = stems.add(stem);
         }
         families

@@ -76,7 +76,7 @@ pub fn lend(rows: &[Arc<Measurement>], factor: f64) -> Vec<Arc<Measurement>> {
         Some(time) => Arc::new(Measurement { seconds: Some(time * factor), ..(**row).clone() }),
         None => row.clone(),
     };
-    rows.iter().filter(|row| row.seconds != Some(Seconds::NEVER)).map(scaled).collect()
+    rows.iter().filter(|row| !row.is_impossible()).map(scaled).collect()
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! From measurements to predictions. `docs/measurements.md` explains the method.
+//! From measurements to predictions. `docs/measurements.md`, `docs/neighbours.md` and
+//! `docs/prediction.md` explain the methods.
 
 mod alone;
 mod belief;

@@ -1,7 +1,6 @@
 //! The slowdowns among any number of apps, fitted once.
 
-use super::company::Company;
-use super::knowledge::is_comparable;
+use super::company::{Company, is_comparable};
 use super::{Belief, Pair, Trust};
 use crate::model::{Cores, Measurement};
 

@@ -1,5 +1,6 @@
-//! Averages that one wild value cannot carry away.
+//! Averages, most of which one wild value cannot carry away.
 
+use std::borrow::Borrow;
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
@@ -10,6 +11,13 @@ const ORDINARY_ERROR: f64 = 0.1;
 pub struct Weighted {
     pub value: f64,
     pub weight: f64,
+}
+
+/// Zero if there are no values.
+pub fn mean(values: impl IntoIterator<Item: Borrow<f64>, IntoIter: ExactSizeIterator>) -> f64 {
+    let values = values.into_iter();
+    let count = values.len().max(1);
+    values.map(|value| *value.borrow()).sum::<f64>() / count as f64
 }
 
 pub fn median(mut values: Vec<f64>) -> Option<f64> {

@@ -37,7 +37,7 @@ pub enum Action {
         attempt: AttemptId,
         cause: CheckpointCause,
     },
-    /// What came of that, and what the job has saved in all.
+    /// What came of a request for a checkpoint, and what the job has saved in all.
     Acknowledge {
         attempt: AttemptId,
         answer: Answer,

@@ -61,7 +61,7 @@ impl Checkpointing {
     }
 
     /// Each core sends or receives one piece in a round, as in an edge colouring.
-    pub fn redistribution(&self, from: Cores, to: Cores) -> Seconds {
+    fn redistribution(&self, from: Cores, to: Cores) -> Seconds {
         let Some(SpreadState { transfer, latency, .. }) = self.spread else { return Seconds::ZERO };
         let rounds = f64::from(from.0.min(to.0).max(from.0.abs_diff(to.0)));
         (Seconds(transfer.0 / (from.as_f64() * to.as_f64())) + latency) * rounds

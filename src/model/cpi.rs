@@ -36,7 +36,7 @@ impl Cpi {
         self.cycles_on(CoreSize::Small) / self.cycles_on(CoreSize::Big)
     }
 
-    pub fn cycles_on(&self, core: CoreSize) -> f64 {
+    fn cycles_on(&self, core: CoreSize) -> f64 {
         if core == self.measured_on {
             return self.base + self.memory;
         }

@@ -196,15 +196,17 @@ impl Widths {
         }
     }
 
+    pub fn next_after(&self, width: Cores) -> Option<Cores> {
+        self.narrowest_from(width + Cores::ONE)
+    }
+
     /// Every choice that is at most `limit`, ascending.
     pub fn up_to(&self, limit: Cores) -> impl Iterator<Item = Cores> + '_ {
-        let all = std::iter::successors(Some(self.narrowest()), |&width| {
-            self.narrowest_from(width + Cores::ONE)
-        });
+        let all = std::iter::successors(Some(self.narrowest()), |&width| self.next_after(width));
         all.take_while(move |&width| width <= limit)
     }
 
     pub fn is_fixed(&self) -> bool {
-        self.narrowest_from(self.narrowest() + Cores::ONE).is_none()
+        self.next_after(self.narrowest()).is_none()
     }
 }

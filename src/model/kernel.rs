@@ -28,6 +28,10 @@ impl Kernel {
         }
     }
 
+    pub fn is_app(name: &str) -> bool {
+        name.starts_with(Self::APP_PREFIX)
+    }
+
     pub fn name(self) -> &'static str {
         &self.app()[Self::APP_PREFIX.len()..]
     }

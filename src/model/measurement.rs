@@ -29,6 +29,17 @@ pub struct Measurement {
     pub peak_memory: Option<Bytes>,
 }
 
+impl Measurement {
+    /// Whether the row says that the app cannot run so.
+    pub fn is_impossible(&self) -> bool {
+        self.seconds.is_some_and(|time| !time.is_finite())
+    }
+
+    pub fn holds_for(&self, machine: &str) -> bool {
+        self.machine.as_deref().is_none_or(|own| own == machine)
+    }
+}
+
 /// Another app that ran on the same node.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Neighbour {

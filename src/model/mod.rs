@@ -36,7 +36,7 @@ pub use cache::{Cache, CacheClass, CacheControl, CachePart, CacheShare, WayMask}
 pub use checkpoint::{Answer, CheckpointCause, Checkpointing, Halt, Savings, Silence, SpreadState};
 pub use cpi::{CoreSize, Cpi};
 pub use cpu_set::{CpuId, CpuSet};
-pub use crowd::{Crowd, Interference};
+pub use crowd::Crowd;
 pub use event::{CacheUse, Conditions, Event, Exit, Outcome, Parting, Progress, Sample};
 pub use formula::{CacheLaw, Formula, Misses};
 pub use hazard::{Hazard, Outage, Period};
@@ -44,7 +44,7 @@ pub use ids::{
     AppId, AttemptId, DenseId, Fingerprint, IdVec, JobId, MachineId, Names, NodeId, PartitionId,
     ProgramId, UserId,
 };
-pub use interference::combined_slowdown;
+pub use interference::{Interference, combined_slowdown};
 pub use job::{Demand, Job, Particulars, Span, Widths};
 pub use kernel::Kernel;
 pub use log::{Log, LoggedJob};
@@ -52,7 +52,7 @@ pub use measurement::{Lesson, Measurement, Neighbour};
 pub use node::{Cluster, Node};
 pub use objective::Objective;
 pub use predictions::{CacheResponse, Expectation, Predictions, SLEEPY_LOAD};
-pub use profile::{Curve, Evidence, Habits, Profile, Traits, assumed_serial_fraction};
+pub use profile::{Curve, Evidence, Habits, Profile, Traits, amdahl, assumed_serial_fraction};
 pub use reason::{CacheReason, OrderReason, PlaceReason, Reason, WidthReason};
 pub use sharing::beyond_cache;
 pub use structure::{Flaw, Parameters, Phase, Structure};

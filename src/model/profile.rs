@@ -25,10 +25,15 @@ impl Curve {
     }
 
     pub fn at_real(&self, cores: f64) -> Seconds {
-        let fitted = || self.one_core * (self.serial + (1.0 - self.serial) / cores);
+        let fitted = || self.one_core * amdahl(self.serial, cores);
         let given = self.given.get(&Cores(cores as u32)).filter(|_| cores.fract() == 0.0);
         given.copied().unwrap_or_else(fitted)
     }
+}
+
+/// Amdahl's law: the time on `cores`, relative to that on one.
+pub fn amdahl(serial: f64, cores: f64) -> f64 {
+    serial + (1.0 - serial) / cores
 }
 
 /// The serial fraction assumed until runs at two widths say otherwise. It is hopeful enough that

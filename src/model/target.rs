@@ -1,4 +1,4 @@
-//! What a job asks of its own speed, and how it behaves in a simulation.
+//! What a job asks of its own speed, what is done about it, and how it behaves in a simulation.
 
 use serde::{Deserialize, Serialize};
 
@@ -50,7 +50,7 @@ pub struct Script {
     pub latency: Option<f64>,
 }
 
-/// The first steps that were taken to keep jobs to their targets, with their times.
+/// The first actions of a run for which [`Action::is_remedial`] holds, with their times.
 #[derive(Clone, Debug, Default)]
 pub struct Remedies(pub Vec<(Seconds, Action)>);
 

@@ -141,7 +141,8 @@ impl Waiter {
 impl fmt::Display for Waiter {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Costs { round_trip, overhead, switch, .. } = self.costs;
-        let [round_trip, overhead, switch] = [round_trip, overhead, switch].map(|it| it.as_nanos());
+        let [round_trip, overhead, switch] =
+            [round_trip, overhead, switch].map(|cost| cost.as_nanos());
         write!(formatter, "{},{round_trip},{overhead},{switch}", self.rule.name())
     }
 }

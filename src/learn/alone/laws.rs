@@ -1,5 +1,6 @@
 //! The shapes that time may take as cores or cache ways are added.
 
+use crate::learn::history::log_amdahl;
 use crate::learn::serial::{DOUBT, MOST_SERIAL, stretch};
 use crate::model::{Cores, assumed_serial_fraction};
 
@@ -28,7 +29,7 @@ impl Shape {
     /// The log time, up to a constant.
     pub fn at(self, amount: u32) -> f64 {
         match self {
-            Self::Amdahl { serial } => crate::learn::history::log_amdahl(serial, Cores(amount)),
+            Self::Amdahl { serial } => log_amdahl(serial, Cores(amount)),
             Self::PowerLaw { stalled, exponent } => {
                 (stalled * f64::from(amount).powf(-exponent)).ln_1p()
             }

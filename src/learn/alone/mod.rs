@@ -17,7 +17,7 @@ pub use self::ways::{Sweep, fit_way_curves, on_most_ways};
 use super::Belief;
 use super::completion::{Assumptions, Cell, Completion, Effort, Noise, Observation};
 use super::labels::STRANGER;
-use super::statistics::commonest;
+use super::statistics::{commonest, mean};
 
 /// How far apart the log times of different apps usually are.
 const APP_SIZE: f64 = 2.0;
@@ -73,8 +73,8 @@ struct Levels {
 }
 
 impl Alone {
-    /// `timings` are in order of setting. `repeats` is what
-    /// repeated runs show of the noise, with nothing assumed.
+    /// `timings` are in order of setting. `repeats` is what repeated runs show of the noise, with
+    /// nothing assumed.
     pub fn fit(timings: &[Timing], repeats: Noise, families: Vec<u32>, effort: Effort) -> Self {
         let anchors = timings.iter().rev().map(|timing| (timing.setting.key(), *timing)).collect();
         let fit = |axis: usize, other: Option<&Curves>| {
@@ -148,7 +148,7 @@ impl Alone {
         let amounts = [0, 1].map(|axis| usual(axis).unwrap_or(1));
         let levels: Vec<Belief> =
             self.anchors.values().map(|anchor| self.around(anchor, amounts, 0.0)).collect();
-        let mean = levels.iter().map(|level| level.mean).sum::<f64>() / levels.len().max(1) as f64;
+        let mean = mean(levels.iter().map(|level| level.mean));
         let observations =
             self.anchors.keys().zip(levels).map(|(&(row, column), level)| Observation {
                 cell: Cell { row, column, layer: 0 },

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::curves::{Curves, Key, Point};
 use super::laws;
 use crate::learn::Trust;
-use crate::learn::company::{CONFIDENCE, LEAST_EFFECT};
+use crate::learn::company::least_credible;
 use crate::learn::completion::Noise;
+use crate::learn::statistics::mean;
 use crate::model::{Measurement, Seconds, WayCurve};
 
 /// The rows of one app on one machine.
@@ -56,10 +57,6 @@ pub fn on_most_ways(rows: &[Arc<Measurement>], curve: &WayCurve) -> Vec<Measurem
     lacking.filter_map(moved).collect()
 }
 
-fn mean(values: &[f64]) -> f64 {
-    values.iter().sum::<f64>() / values.len() as f64
-}
-
 impl Sweep<'_> {
     /// Each run alone, and its time for a unit of work.
     fn alone(&self) -> impl Iterator<Item = (&Measurement, f64)> {
@@ -76,7 +73,7 @@ impl Sweep<'_> {
         }
         // A width at which the app cannot run says nothing of ways.
         let finite =
-            |series: &Series| series.values().filter(|times| mean(times).is_finite()).count();
+            |series: &Series| series.values().filter(|times| mean(*times).is_finite()).count();
         all.into_values().rev().filter(|series| series.len() > 1).max_by_key(finite)
     }
 
@@ -95,7 +92,7 @@ impl Sweep<'_> {
 
     fn points(&self, series: &Series) -> Vec<Point> {
         let mut logs: BTreeMap<u32, Vec<f64>> = BTreeMap::new();
-        for (ways, times) in series.iter().filter(|(_, times)| mean(times).is_finite()) {
+        for (ways, times) in series.iter().filter(|(_, times)| mean(*times).is_finite()) {
             let amount = ways.unwrap_or(self.reference(series));
             logs.entry(amount).or_default().extend(times.iter().map(|time| time.ln()));
         }
@@ -114,7 +111,7 @@ impl Sweep<'_> {
         if self.trust == Trust::Learned {
             let whole = curves.at(key, reference)?;
             let fewest = curves.at(key, series.keys().flatten().next().copied()?)?;
-            if fewest.mean - whole.mean < LEAST_EFFECT.max(CONFIDENCE * fewest.deviation) {
+            if fewest.mean - whole.mean < least_credible(fewest.deviation) {
                 return None;
             }
             // More cache seems to hurt only through noise, and no job should be confined for that.
@@ -133,9 +130,9 @@ impl Sweep<'_> {
             let fitted = || Some(curves.at(key, ways)?.mean.exp());
             // What cannot run on some ways cannot run on fewer.
             let impossible = above.filter(|time| time.is_infinite());
-            given.map(|times| mean(times)).or(impossible).or_else(fitted).or(above)
+            given.map(mean).or(impossible).or_else(fitted).or(above)
         };
-        let whole = series.get(&None).map(|times| mean(times)).or_else(|| time(reference))?;
+        let whole = series.get(&None).map(mean).or_else(|| time(reference))?;
         let whole = Some(whole).filter(|whole| whole.is_finite())?;
         let factors = all_ways.map(|ways| time(ways).map_or(1.0, |time| time / whole)).collect();
         let mut cells: BTreeMap<_, Vec<f64>> = BTreeMap::new();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::learn::Trust;
 use crate::learn::alone::{Sweep, fit_way_curves};
 use crate::learn::lending::{Lending, lend};
-use crate::model::{AppId, Cluster, MachineId, Measurement, Names, Seconds, WayCurve};
+use crate::model::{AppId, Cluster, MachineId, Measurement, Names, WayCurve};
 
 /// A fit is made again when its rows have grown by this part, so all fits together cost linear time.
 const GROWTH_BETWEEN_FITS: usize = 8;
@@ -90,12 +90,11 @@ pub fn file_by_app(
     let mut files = BTreeMap::new();
     for (app, rows) in by_app {
         let on = |machine: &str| {
-            let there =
-                rows.iter().filter(|row| row.machine.as_ref().is_none_or(|name| name == machine));
+            let there = rows.iter().filter(|row| row.holds_for(machine));
             Vec::from_iter(there.map(|&row| row.clone()))
         };
         let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
-        let possible = rows.iter().filter(|row| row.seconds != Some(Seconds::NEVER));
+        let possible = rows.iter().filter(|row| !row.is_impossible());
         for name in possible.filter_map(|row| row.machine.as_deref()) {
             *counts.entry(name).or_default() += 1;
         }

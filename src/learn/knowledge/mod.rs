@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use self::files::{File, file_by_app, way_curves};
 use super::alone::on_most_ways;
-use super::company::Company;
+use super::company::{Company, is_comparable};
 use super::lending::by_capacity;
 use super::{Pair, Slowdowns, Trust, evidence, fit_profile};
 use crate::model::{
@@ -18,8 +18,6 @@ use crate::model::{
 
 /// Fitting slowdowns takes milliseconds, so jobs must have run for this long since the last time.
 const WORK_BETWEEN_FITS: Seconds = Seconds(2.0);
-/// A shorter run says more about starting a process than about its neighbours.
-const SHORTEST_COMPARABLE_RUN: Seconds = Seconds(0.05);
 /// Neighbours are chosen among the apps with the most jobs.
 const MOST_PAIRED_APPS: usize = 128;
 
@@ -57,9 +55,8 @@ impl File {
                 rows.iter().filter_map(|row| apps.find(&row.app)).collect();
             let mut kept = BTreeSet::from_iter(most_numerous(victims, outlines));
             // Someone asked about these, by profiling them.
-            let is_pressed = |row: &&&Measurement| {
-                row.beside.iter().any(|other| other.app.starts_with(Kernel::APP_PREFIX))
-            };
+            let is_pressed =
+                |row: &&&Measurement| row.beside.iter().any(|other| Kernel::is_app(&other.app));
             kept.extend(rows.iter().filter(is_pressed).filter_map(|row| apps.find(&row.app)));
             rows.retain(|row| apps.find(&row.app).is_none_or(|app| kept.contains(&app)));
         }
@@ -125,9 +122,9 @@ impl<'batch> Knowledge<'batch> {
         }
         let kernel = Kernel::Memory.app();
         for row in self.comparable.rows.iter().filter(|row| row.app == kernel) {
-            let is_there =
-                |&(_, name): &(_, &str)| row.machine.as_deref().is_none_or(|own| own == name);
-            for (machine, name) in self.cluster.machines.iter().filter(is_there) {
+            for (machine, name) in
+                self.cluster.machines.iter().filter(|(_, name)| row.holds_for(name))
+            {
                 for app in row.beside.iter().filter_map(|other| self.apps.find(&other.app)) {
                     let pair =
                         Pair { victim: kernel, neighbour: &self.apps[app], machine: Some(name) };
@@ -221,7 +218,7 @@ impl<'batch> Knowledge<'batch> {
         profile.usual_input = profile.usual_input.or(average_input);
         profile.ways = ways.cloned();
         profile.has_met_others = file.rows.iter().any(|row| {
-            let is_job = |other: &Neighbour| !other.app.starts_with(Kernel::APP_PREFIX);
+            let is_job = |other: &Neighbour| !Kernel::is_app(&other.app);
             row.seconds.is_some() && row.ways.is_none() && row.beside.iter().any(is_job)
         });
         if file.lender.is_none() {
@@ -276,9 +273,4 @@ fn most_numerous(
     apps.sort_by_key(|&app| Reverse(outlines[app].jobs));
     apps.truncate(MOST_PAIRED_APPS);
     apps
-}
-
-/// A run on part of the cache does not show what neighbours do on all of it.
-pub(super) fn is_comparable(row: &Measurement) -> bool {
-    row.seconds >= Some(SHORTEST_COMPARABLE_RUN) && row.ways.is_none()
 }

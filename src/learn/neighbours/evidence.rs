@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::block::{Block, Run, Series};
 use crate::learn::completion::{Cell, Noise, Observation};
+use crate::learn::history::START_UP_SECONDS;
 use crate::learn::labels::Labels;
 use crate::model::Measurement;
 
@@ -13,8 +14,6 @@ const MOST_NEIGHBOURS: usize = 48;
 /// run has dozens, and those that were there least are fitted as one.
 const DISTINCT_NEIGHBOURS: (usize, usize) = (16, 128);
 const MOST_STEPS: usize = 12;
-/// Starting a job adds about this much to its time, or not.
-const START_UP_SECONDS: f64 = 0.05;
 
 pub struct Evidence {
     /// The victim is the row, the neighbour the column and the machine the layer.

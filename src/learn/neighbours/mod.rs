@@ -77,8 +77,7 @@ impl Slowdowns {
         };
         let completion = Completion::fit(&evidence.observations, assumptions, effort);
         let cells = || evidence.observations.iter().map(|observation| observation.cell);
-        let kernels =
-            slowdowns.apps.iter().filter(|(name, _)| name.starts_with(Kernel::APP_PREFIX));
+        let kernels = slowdowns.apps.iter().filter(|(name, _)| Kernel::is_app(name));
         slowdowns.noise = Some(completion.noise());
         slowdowns.table = Some(Table {
             most_help: cells().map(|cell| completion.belief(cell).mean).fold(0.0, f64::min),
@@ -144,9 +143,8 @@ impl Slowdowns {
 
     /// A later success overrules a failure, and what cannot run alone is no neighbour's fault.
     fn note_impossible(&mut self, rows: &[&Measurement]) {
-        let failed = |row: &Measurement| row.seconds.is_some_and(|time| !time.is_finite());
-        let Some(first) = rows.iter().position(|row| failed(row)) else { return };
-        let alone = rows.iter().filter(|row| failed(row) && row.beside.is_empty());
+        let Some(first) = rows.iter().position(|row| row.is_impossible()) else { return };
+        let alone = rows.iter().filter(|row| row.is_impossible() && row.beside.is_empty());
         let alone: BTreeSet<_> =
             alone.map(|row| (&row.app, &row.machine, row.cores, row.ways)).collect();
         for row in rows[first..].iter().filter(|row| row.seconds.is_some()) {
@@ -156,7 +154,7 @@ impl Slowdowns {
                 column: self.apps.add(&neighbour.app),
                 layer: self.machines.add(row.machine.as_deref().unwrap_or_default()),
             };
-            if !failed(row) {
+            if !row.is_impossible() {
                 self.impossible.remove(&cell);
             } else if neighbour.presence <= 1.0
                 && !alone.contains(&(&row.app, &row.machine, row.cores, row.ways))

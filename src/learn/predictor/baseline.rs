@@ -10,6 +10,7 @@ use super::model::Model;
 use crate::learn::Belief;
 use crate::learn::alone::Setting;
 use crate::learn::published::{Filled, Filler};
+use crate::learn::statistics::mean;
 
 /// The doubt about a log slowdown on a machine where no pair was measured.
 const IGNORANCE: f64 = 0.3;
@@ -22,11 +23,6 @@ pub struct Baseline {
     typical_log_seconds: BTreeMap<u32, f64>,
     /// By machine, and relative to the speed alone.
     pairs: BTreeMap<u32, Filled<u32, u32>>,
-}
-
-fn mean(values: impl ExactSizeIterator<Item = f64>) -> f64 {
-    let count = values.len().max(1);
-    values.sum::<f64>() / count as f64
 }
 
 impl Baseline {
@@ -58,7 +54,7 @@ impl Baseline {
             times.iter().map(move |&(column, time)| ((*app, column), (typical - time).exp()))
         });
         let fill = |(machine, cells): (u32, BTreeMap<_, Vec<f64>>)| {
-            let speeds = cells.into_iter().map(|(pair, speeds)| (pair, mean(speeds.into_iter())));
+            let speeds = cells.into_iter().map(|(pair, speeds)| (pair, mean(speeds)));
             (machine, Filled::of_pairs(speeds.collect(), filler, seed))
         };
         Self {
@@ -71,7 +67,7 @@ impl Baseline {
 
 impl Model for Baseline {
     fn alone(&self, Setting { app, machine, amounts }: Setting) -> Belief {
-        let general = || mean(self.typical_log_seconds.values().copied());
+        let general = || mean(self.typical_log_seconds.values());
         let typical = self.typical_log_seconds.get(&app).copied().unwrap_or_else(general);
         self.alone.log_time(&app, &(machine, amounts)) + Belief::exactly(typical)
     }

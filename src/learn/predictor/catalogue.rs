@@ -12,7 +12,7 @@ use crate::learn::statistics::{commonest, median};
 use crate::model::Measurement;
 
 /// The width of a row that names none.
-pub const ANY_WIDTH: u32 = 0;
+const ANY_WIDTH: u32 = 0;
 /// The ways of a cache that no row says anything about.
 const USUAL_WAYS: u32 = 12;
 

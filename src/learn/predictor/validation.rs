@@ -10,7 +10,7 @@ use super::catalogue::Catalogue;
 use super::cell::Situation;
 use super::{Basis, Method, Predictor};
 use crate::learn::Trust;
-use crate::learn::statistics::median;
+use crate::learn::statistics::{mean, median};
 use crate::model::Measurement;
 
 const FOLDS: usize = 5;
@@ -68,7 +68,7 @@ pub fn cross_validate(rows: &[&Measurement], method: Method, seed: u64) -> Vec<S
         Score {
             kind,
             rows,
-            mean_error: errors.iter().sum::<f64>() / rows as f64,
+            mean_error: mean(&errors),
             median_error: median(errors).unwrap_or_default(),
             coverage: outcomes.iter().filter(|&&(_, inside)| inside).count() as f64 / rows as f64,
         }

@@ -274,7 +274,7 @@ impl<'batch> Profiler<'batch> {
         Part { job, width: self.jobs[job].widths.narrowest(), runs: 1, window: None }
     }
 
-    fn unmet<'a>(&'a self, members: &'a [&Member]) -> impl Iterator<Item = JobId> + 'a {
+    fn unmet<'cast>(&'cast self, members: &'cast [&Member]) -> impl Iterator<Item = JobId> + 'cast {
         members
             .iter()
             .flat_map(|member| &member.prerequisites)
@@ -318,7 +318,7 @@ impl<'batch> Profiler<'batch> {
     }
 
     /// Fills the node with jobs of two apps by turns, since a few jobs may not strain a large one.
-    fn gather<'a>(&self, subjects: [&'a Subject; 2]) -> Option<(Trial, Vec<&'a Member>)> {
+    fn gather<'cast>(&self, subjects: [&'cast Subject; 2]) -> Option<(Trial, Vec<&'cast Member>)> {
         let length = |subject: &Subject| subject.window().or(subject.seconds());
         let longest = length(subjects[0])?.max(length(subjects[1])?);
         let (mut parts, mut members, mut free) = (Vec::new(), Vec::<&Member>::new(), self.cores);

@@ -27,7 +27,7 @@ pub struct Subject {
     pub wider: BTreeMap<Cores, Vec<Seconds>>,
     /// Its runs with no neighbours on part of the cache, by ways.
     pub confined: BTreeMap<u32, Vec<Seconds>>,
-    /// Its runs of any kind but the first.
+    /// How many of its trials were not runs alone at its usual width.
     pub others: usize,
     /// Of the lead's latest whole run alone.
     pub timeline: Timeline,

@@ -18,7 +18,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::Belief;
 use super::belief::NINETY_PERCENT;
-use super::statistics::quantile;
+use super::statistics::{mean, quantile};
 
 const FOLDS: usize = 5;
 /// No more folds are run once this many errors are known.
@@ -142,7 +142,7 @@ impl<Row: Ord, Column: Ord> Filled<Row, Column> {
 
 /// The mean of each row or column, or of all entries for one that has none.
 fn line_means(entries: &[Entry], lines: usize, line: impl Fn(&Entry) -> usize) -> Vec<f64> {
-    let overall = entries.iter().map(|entry| entry.value).sum::<f64>() / entries.len() as f64;
+    let overall = mean(entries.iter().map(|entry| entry.value));
     let mut sums = vec![(0.0, 0.0); lines];
     for entry in entries {
         let (sum, count) = &mut sums[line(entry)];

@@ -26,12 +26,12 @@ pub struct Lane {
 
 impl Lane {
     /// `releases` are the claims of the running jobs, by when they should end.
-    pub fn new<'a>(
+    pub fn new<'claims>(
         head: JobId,
         shape: Shape,
         floor: &Floor,
         now: Seconds,
-        releases: impl Iterator<Item = (Seconds, &'a [Plot])>,
+        releases: impl Iterator<Item = (Seconds, &'claims [Plot])>,
     ) -> Self {
         let (mut start, mut cores) = (now, floor.free_cores());
         let mut rooms = (!floor.only_counts_cores(&shape)).then(|| floor.free().clone());
@@ -106,12 +106,12 @@ impl Lane {
     }
 
     /// Makes the lane keep a reservation for every job. `estimate` is that of its head.
-    pub fn reserve_for_all<'a>(
+    pub fn reserve_for_all<'claims>(
         &mut self,
         floor: &Floor,
         estimate: Seconds,
         now: Seconds,
-        releases: impl Iterator<Item = (Seconds, &'a [Plot])>,
+        releases: impl Iterator<Item = (Seconds, &'claims [Plot])>,
     ) {
         let releases = releases.map(|(due, claim)| (due, self.cores_within(floor, claim)));
         let mut availability = Availability::new(now, self.free, releases);

@@ -28,7 +28,7 @@ pub fn is_worth_joining(
 pub fn loss_beside(interference: &Interference, crowd: &Crowd, app: AppId) -> f64 {
     let (mut losses, mut count) = (0.0, 0.0);
     for (other, jobs) in crowd.apps() {
-        let can_share = (interference.pair(app, other) + interference.pair(other, app)).is_finite();
+        let can_share = interference.can_share(app, other);
         losses += f64::from(jobs)
             * if can_share { loss(interference, app, other) } else { f64::INFINITY };
         count += f64::from(jobs);

@@ -175,7 +175,10 @@ impl Floor {
     }
 
     /// The nodes that could take a piece now, and how many.
-    pub fn offers<'a>(&'a self, shape: &'a Shape) -> impl Iterator<Item = (NodeId, u32)> + 'a {
+    pub fn offers<'both>(
+        &'both self,
+        shape: &'both Shape,
+    ) -> impl Iterator<Item = (NodeId, u32)> + 'both {
         let offer = |node: NodeId| (node, self.capacity(shape, node, self.free[node]));
         self.open_within(shape.partition).map(offer).filter(|&(_, pieces)| pieces > 0)
     }

@@ -1,6 +1,6 @@
 //! One job at an event, and when it would finish at each width.
 
-use crate::model::{Checkpointing, Cores, Curve, Halt, Hazard, Seconds, Widths};
+use crate::model::{Checkpointing, Cores, Curve, Halt, Hazard, Seconds, Widths, amdahl};
 
 /// The work that a job has left.
 #[derive(Clone, Copy)]
@@ -17,7 +17,7 @@ impl Pace<'_> {
     /// No width up to `most` is quicker.
     fn least(&self, most: Cores) -> Seconds {
         let Curve { one_core, serial, given } = self.curve;
-        let fitted = *one_core * (serial + (1.0 - serial) / most.as_f64()).min(1.0);
+        let fitted = *one_core * amdahl(*serial, most.as_f64()).min(1.0);
         given.range(..=most).map(|(_, &time)| time).fold(fitted, Seconds::min) * self.size
     }
 }
@@ -47,7 +47,7 @@ impl Runner<'_> {
     }
 
     /// When it would be at work again after a move.
-    pub fn resumes(&self, width: Cores) -> Seconds {
+    fn resumes(&self, width: Cores) -> Seconds {
         let halt = Halt { width: self.width, is_crash: self.has_crashed };
         let delay = |job: &Checkpointing| job.delay(halt, width, self.hazard.exists());
         self.ready + self.mover().map_or(Seconds::ZERO, delay)
@@ -76,7 +76,7 @@ impl Runner<'_> {
     }
 
     pub fn next_width(&self, width: Cores) -> Option<Cores> {
-        self.widths.narrowest_from(width + Cores::ONE)
+        self.widths.next_after(width)
     }
 
     /// The narrowest width from `fewest` to `most` at which it finishes before `deadline`, and that finish.

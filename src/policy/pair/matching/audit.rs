@@ -163,7 +163,8 @@ impl Audit {
                 let (earlier, later) = invitation.nodes.split_at(turn % invitation.nodes.len());
                 Some((invitation, later.iter().chain(earlier).find(|node| !node.contains(&job))?))
             });
-            if let Some((offer, node)) = best.filter(|(it, _)| market.gains(now, it.guest_penalty))
+            if let Some((offer, node)) =
+                best.filter(|(offer, _)| market.gains(now, offer.guest_penalty))
             {
                 let (with, penalty) = (node[offer.host], offer.guest_penalty);
                 let displaced = offer.displaced.map(|seat| node[seat]);

@@ -28,7 +28,8 @@ impl Comparison {
 pub fn rank_correlation(points: &[(f64, f64)]) -> Option<f64> {
     // Centred on zero, and alike for ties.
     let ranks = |side: fn(&(f64, f64)) -> f64| {
-        let count = |test: &dyn Fn(f64) -> bool| points.iter().filter(|it| test(side(it))).count();
+        let count =
+            |test: &dyn Fn(f64) -> bool| points.iter().filter(|point| test(side(point))).count();
         let rank =
             |own: f64| count(&|other| other < own) as f64 - count(&|other| other > own) as f64;
         Vec::from_iter(points.iter().map(side).map(rank))

@@ -69,7 +69,8 @@ fn happiest_first(market: &Market, nodes: usize) -> Vec<Group> {
     while left > 0 {
         let size = left.div_ceil(nodes.saturating_sub(groups.len()).max(1)).min(market.group_size);
         let open = Vec::from_iter((0..stacks.len()).filter(|&class| !stacks[class].is_empty()));
-        let copies = |members: &[Class], class| members.iter().filter(|&&it| it == class).count();
+        let copies =
+            |members: &[Class], class| members.iter().filter(|&&member| member == class).count();
         let worst = |members: &Members| market.penalties_in(members).fold(f64::MIN, f64::max);
         let grown = |members: &Members| {
             let spare = open.iter().filter(|&&class| stacks[class].len() > copies(members, class));

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rand::RngExt;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
@@ -55,12 +56,12 @@ impl Market {
         self
     }
 
-    /// With each penalty raised by a `part` of the threshold, from 0 to 1. If no two jobs gain at all
+    /// With each penalty raised by a random part of the threshold. If no two jobs gain at all
     /// by leaving there, no two gain more than the threshold here.
-    pub fn nudged(&self, mut part: impl FnMut(Class, Class) -> f64) -> Self {
-        let (mut nudged, classes) = (self.clone(), self.counts.len());
-        for (cell, penalty) in nudged.penalties.iter_mut().enumerate() {
-            *penalty += self.threshold * part(cell / classes, cell % classes);
+    pub fn nudged(&self, random: &mut ChaCha8Rng) -> Self {
+        let mut nudged = self.clone();
+        for penalty in &mut nudged.penalties {
+            *penalty += self.threshold * random.random::<f64>();
         }
         nudged
     }
@@ -132,7 +133,7 @@ impl Market {
         preferences.iter().map(invert).collect()
     }
 
-    /// The jobs.
+    /// All jobs, by falling need for bandwidth.
     pub fn hungriest_first(&self) -> Vec<usize> {
         let bandwidth = |job: usize| self.bandwidths[self.classes[job]];
         let mut jobs = Vec::from_iter(0..self.classes.len());
@@ -140,7 +141,7 @@ impl Market {
         jobs
     }
 
-    /// The jobs.
+    /// All jobs, in a random order.
     pub fn shuffled(&self, random: &mut ChaCha8Rng) -> Vec<usize> {
         let mut jobs = Vec::from_iter(0..self.classes.len());
         jobs.shuffle(random);

@@ -27,7 +27,8 @@ pub fn pair(jobs: Vec<usize>, market: &Market) -> Pairing {
             let mut accepted = free[proposer].min(room[receiver]);
             room[receiver] -= accepted;
             if accepted == 0 {
-                let Some(mut worst) = held[receiver].last_entry().filter(|it| *it.key() > place)
+                let Some(mut worst) =
+                    held[receiver].last_entry().filter(|last| *last.key() > place)
                 else {
                     tried[proposer] += 1;
                     continue;

@@ -15,9 +15,11 @@ impl<'known> Penalties<'known> {
     /// The part of its speed that `victim` loses: negative if the neighbour helps, and infinite if
     /// either cannot run beside the other.
     pub fn of(self, victim: AppId, neighbour: AppId) -> f64 {
-        let slowdown = self.0.pair(victim, neighbour);
-        let can_share = (slowdown + self.0.pair(neighbour, victim)).is_finite();
-        if can_share { 1.0 - 1.0 / slowdown } else { f64::INFINITY }
+        if self.0.can_share(victim, neighbour) {
+            1.0 - 1.0 / self.0.pair(victim, neighbour)
+        } else {
+            f64::INFINITY
+        }
     }
 
     /// The mean penalty of `victims` beside `app`. One that cannot run so loses all of its speed.

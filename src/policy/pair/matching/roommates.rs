@@ -93,7 +93,8 @@ impl Table {
             }
         }
         for agent in 0..self.classes.len() {
-            self.second[agent] = self.first[agent].and_then(|it| self.following(agent, Some(it)));
+            self.second[agent] =
+                self.first[agent].and_then(|first| self.following(agent, Some(first)));
         }
     }
 

@@ -1,6 +1,6 @@
 //! A quick pairing with few leavers: stable roommates, and then exchanges between two kinds of pair.
 
-use rand::{RngExt, SeedableRng};
+use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
 use super::market::{Class, Market};
@@ -38,7 +38,7 @@ pub fn retry(market: &Market, mut best: Pairing, steps: usize) -> Pairing {
         if least.leavers == 0 {
             break;
         }
-        let pairing = by_roommates(&market.nudged(|_, _| random.random()), 1);
+        let pairing = by_roommates(&market.nudged(&mut random), 1);
         if score(market, &pairing) < least {
             best = improve(market, pairing);
             least = score(market, &best);
@@ -130,7 +130,8 @@ fn let_leave(market: &Market, pairing: &mut Pairing) -> bool {
         let Some(other) = best else { continue };
         let its_partner = worst[other].0;
         exchange(pairing, (class, partner), (other, its_partner));
-        for moved in [class, partner, other, its_partner].into_iter().filter(|it| apps.contains(it))
+        for moved in
+            [class, partner, other, its_partner].into_iter().filter(|class| apps.contains(class))
         {
             worst[moved] = pairing.worst(market, moved);
         }

@@ -122,6 +122,13 @@ fn best_sites(problem: &Problem<'_>) -> Vec<Option<usize>> {
     arrangement.seats
 }
 
+impl Problem<'_> {
+    /// Residents and entrants.
+    fn jobs(&self) -> usize {
+        self.entrants.len() + self.hosts.iter().map(|host| host.residents.len()).sum::<usize>()
+    }
+}
+
 impl Entrant<'_> {
     fn task(&self) -> &Task<'_> {
         &self.tasks[MachineId(0)]

@@ -39,8 +39,7 @@ fn visit(arrangement: &mut Arrangement<'_>, entrant: usize, best: &mut (Cost, Ve
 /// Never ends worse than it began.
 pub fn improve(arrangement: &mut Arrangement<'_>) {
     let problem = arrangement.problem;
-    let residents: usize = problem.hosts.iter().map(|host| host.residents.len()).sum();
-    let crowd = (problem.entrants.len() + residents).div_ceil(problem.hosts.len()).max(2);
+    let crowd = problem.jobs().div_ceil(problem.hosts.len()).max(2);
     let steps = (STEPS_PER_ENTRANT * problem.entrants.len()).min(MOST_EFFORT / crowd);
     // A search that has few steps for each job cannot afford to wander.
     let heat = FIRST_TEMPERATURE

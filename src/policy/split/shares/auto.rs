@@ -1,6 +1,6 @@
 //! Our own method: exact where that is cheap, and otherwise a search from many starts.
 
-use super::layout::{Division, Layout, most_classes};
+use super::layout::{Layout, most_classes};
 use super::{Problem, cores, dominant, fractions, sharing, throughput};
 use crate::model::Cache;
 
@@ -27,8 +27,7 @@ pub fn in_whole_cores<'plan>(problem: &Problem<'plan>) -> Option<Problem<'plan>>
 }
 
 fn unpartitioned(problem: &Problem<'_>) -> Layout {
-    let equal = Layout { cores: cores::equal(problem), division: Division::Shared };
-    let mut layouts = vec![cores::optimise(equal, problem)];
+    let mut layouts = vec![cores::on_shared_cache(problem)];
     if problem.fractional {
         // Real numbers of cores miss the times that are given at whole ones.
         layouts.extend(in_whole_cores(problem).as_ref().map(unpartitioned));

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use super::layout::{Division, Layout};
 use super::{Contender, Problem, exact, largest_where, last_where};
-use crate::model::{CachePart, Cores, Objective, Seconds, Widths};
+use crate::model::{CachePart, Cores, Objective, Seconds, Widths, amdahl};
 
 /// Where jobs compete for cache, their parts follow their cores, and the two are settled in turn.
 const ROUNDS: usize = 3;
@@ -32,6 +32,11 @@ pub fn equal(problem: &Problem<'_>) -> Vec<f64> {
         None => f64::from(width),
     };
     at(level).zip(at((level + 1).min(cores))).map(widen).collect()
+}
+
+/// The best cores for a cache that is left shared.
+pub fn on_shared_cache(problem: &Problem<'_>) -> Layout {
+    optimise(Layout { cores: equal(problem), division: Division::Shared }, problem)
 }
 
 /// The best cores for the layout's cache, and no worse than its own. Exact on whole cores, unless
@@ -90,7 +95,7 @@ fn to_the_slowest(problem: &Problem<'_>, parts: &[CachePart]) -> Vec<f64> {
     let mut slowest: BinaryHeap<_> =
         widths.iter().enumerate().map(|(job, &width)| entry(job, width)).collect();
     while let Some((time, Reverse(job))) = slowest.pop() {
-        let next = |width: &Cores| contenders[job].widths.narrowest_from(*width + Cores::ONE);
+        let next = |width: &Cores| contenders[job].widths.next_after(*width);
         let wider = std::iter::successors(next(&Cores(widths[job])), next).take(LOOK_AHEAD);
         let mut fitting = wider.take_while(|width| width.0 - widths[job] <= spare);
         if let Some(Cores(width)) = fitting.find(|width| seconds(job, width.0) < time.0) {
@@ -107,7 +112,7 @@ pub fn real(problem: &Problem<'_>, parts: &[CachePart]) -> Vec<f64> {
     let law = |(job, contender): (usize, &Contender<'_>)| {
         let serial = contender.serial();
         // Given times hold only at whole widths, so this reads the law behind them.
-        let time = contender.seconds(1.5, parts[job]) / (serial + (1.0 - serial) / 1.5);
+        let time = contender.seconds(1.5, parts[job]) / amdahl(serial, 1.5);
         (serial, time * problem.weight(job))
     };
     let laws: Vec<(f64, f64)> = problem.contenders.iter().enumerate().map(law).collect();
@@ -130,7 +135,7 @@ pub fn real(problem: &Problem<'_>, parts: &[CachePart]) -> Vec<f64> {
 fn fill(problem: &Problem<'_>, want: impl Fn(usize, f64) -> f64) -> Vec<f64> {
     let (contenders, cores) = (problem.contenders, problem.cores.as_f64());
     let each = 1.0 / contenders.len() as f64;
-    let spare = problem.cores.saturating_sub(problem.least_cores()).as_f64() + 1.0;
+    let spare = problem.spare_cores().as_f64() + 1.0;
     let bounds = |contender: &Contender<'_>| {
         let least = match problem.divides_a_core_for(contender) {
             true if contender.serial() > 1.0 => (spare * each).min(1.0),

@@ -7,7 +7,7 @@ use rand_chacha::ChaCha8Rng;
 use super::layout::{Classes, Division, Layout, most_classes};
 use super::throughput::SLICES;
 use super::{Contender, Problem, cores};
-use crate::model::{Cache, CacheControl, CacheLaw, CacheResponse, Objective};
+use crate::model::{Cache, CacheControl, CacheLaw, CacheResponse, Objective, amdahl};
 
 /// Stands in for an endless slowdown, so that weights can be added up.
 const MOST_SLOWDOWN: f64 = 1e3;
@@ -96,7 +96,7 @@ impl Application {
         let width = width.unwrap_or(contender.widths.narrowest()).as_f64();
         let slowdown = contender.slowdown(width, cache.part(one_way)).clamp(1.0, MOST_SLOWDOWN);
         Self {
-            work: contender.seconds(width, cache.part(1.0)) / (serial + (1.0 - serial) / width),
+            work: contender.seconds(width, cache.part(1.0)) / amdahl(serial, width),
             serial,
             accesses: (slowdown - 1.0) / (1.0 - one_way.sqrt()),
             miss_rate: one_way.sqrt(),

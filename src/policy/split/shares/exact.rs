@@ -41,7 +41,7 @@ pub fn solve(
 ) -> Vec<Cell> {
     let contenders = problem.contenders;
     let rows = |job: usize| if takes_slices(job) { slices + 1 } else { 1 };
-    let spare = problem.cores.saturating_sub(problem.least_cores()).0;
+    let spare = problem.spare_cores().0;
     let span = |contender: &Contender<'_>| {
         let narrowest = contender.widths.narrowest().0;
         (narrowest, contender.width_near(narrowest + spare))

@@ -176,6 +176,10 @@ impl Problem<'_> {
         Cores(widths.fold(for_the_free, u32::saturating_add))
     }
 
+    fn spare_cores(&self) -> Cores {
+        self.cores.saturating_sub(self.least_cores())
+    }
+
     fn divides_a_core_for(&self, contender: &Contender<'_>) -> bool {
         self.fractional && contender.widths == Widths::ANY
     }

@@ -15,16 +15,15 @@ const MOVE_STEPS: usize = 60_000;
 const TRADE_STEPS: usize = 4_000;
 
 pub fn split(problem: &Problem<'_>, control: CacheControl) -> Layout {
-    let equal = Layout { cores: cores::equal(problem), division: Division::Shared };
-    let unpartitioned = cores::optimise(equal, problem);
+    let unpartitioned = cores::on_shared_cache(problem);
     let mut starts = dominant::all_layouts(problem);
     if problem.contenders.len() <= most_classes(control)
         && let Some(whole) = auto::in_whole_cores(problem)
     {
         starts.push(throughput::best_partition(&whole, control));
     }
-    let mut objectives = vec![problem.objective, Objective::Slowdown];
     // Cores can make up for cache, so the classes that lose the least in all are worth a try.
+    let mut objectives = vec![problem.objective, Objective::Slowdown];
     objectives.dedup();
     for objective in objectives {
         let classes = group(&Problem { objective, ..*problem }, control, &unpartitioned.cores);
@@ -156,7 +155,7 @@ fn refit(
 }
 
 fn search(start: Layout, problem: &Problem<'_>, control: CacheControl) -> Layout {
-    let spare = problem.cores.saturating_sub(problem.least_cores()).0;
+    let spare = problem.spare_cores().0;
     let choices = problem.contenders.iter().map(|job| {
         let narrowest = job.widths.narrowest().0;
         let widths = job.width_near(narrowest + spare) - narrowest;
@@ -232,7 +231,7 @@ pub fn trade_cores(start: Layout, problem: &Problem<'_>) -> Layout {
         let neighbours = problem.contenders.iter().zip(&layout.cores).enumerate();
         let changes = neighbours.flat_map(|(job, (contender, &cores))| {
             let width = cores as u32;
-            let wider = contender.widths.narrowest_from(Cores(width + 1));
+            let wider = contender.widths.next_after(Cores(width));
             let narrower = contender.widths.widest_within(Cores(width - 1));
             narrower.into_iter().chain(wider).map(move |width| (job, width.as_f64()))
         });

@@ -36,11 +36,12 @@ pub fn split(method: Throughput, problem: &Problem<'_>) -> Layout {
         }
         Cache::Ways(_) | Cache::Shared => None,
     };
-    let equal = Layout { cores: cores::equal(problem), division: Division::Shared };
     let mut layout = match (method, slicing) {
-        (Throughput::EqCp | Throughput::EqNoCp, _) => equal,
+        (Throughput::EqCp | Throughput::EqNoCp, _) => {
+            Layout { cores: cores::equal(problem), division: Division::Shared }
+        }
         (_, Some(slicing)) => best_partition(problem, slicing),
-        (_, None) => cores::optimise(equal, problem),
+        (_, None) => cores::on_shared_cache(problem),
     };
     match (method, slicing) {
         (Throughput::DpNoCp, _) => layout.division = Division::Shared,

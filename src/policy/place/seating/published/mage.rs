@@ -41,9 +41,7 @@ struct Cell {
 pub fn arrange(arrangement: &mut Arrangement<'_>) -> Vec<Option<Seconds>> {
     let problem = arrangement.problem;
     let mut random = ChaCha8Rng::seed_from_u64(problem.seed);
-    let residents: usize = problem.hosts.iter().map(|host| host.residents.len()).sum();
-    let cap = (MOST_CELLS / (problem.entrants.len() + residents).max(1))
-        .clamp(FEWEST_COLUMNS, MOST_COLUMNS);
+    let cap = (MOST_CELLS / problem.jobs().max(1)).clamp(FEWEST_COLUMNS, MOST_COLUMNS);
     let columns = columns::list(arrangement, cap, &mut random);
     let members = members(problem, &columns);
     let cells = Vec::from_iter(columns.iter().map(|column| cells(arrangement, &members, column)));

@@ -15,6 +15,7 @@ use super::Problem;
 use crate::learn::SpeedMatrix;
 use crate::model::{AppId, Cores, DenseId, Evidence, Interference, Kernel, MachineId};
 
+/// How many cells of each app are seen besides the measured ones.
 const PROFILED: usize = 2;
 /// Apps that are not being placed are training rows, up to so many.
 const MOST_TRAINING_ROWS: usize = 64;
