@@ -149,6 +149,41 @@ fn a_failed_or_interrupted_run_gets_its_page() {
 }
 
 #[test]
+fn jobs_that_never_started_count_as_waiting() {
+    let user = User::new();
+    user.write("jobs", format!("sleep 0.2; touch began; {AWAIT_GO}\n").repeat(2));
+    let running = user.start(&["jobs", "--cores=1", "-j1", "--report", "page.html"]);
+    user.await_file("began");
+    running.process().signal(Signal::INT);
+    running.finish().exits(130);
+    let page = user.read("page.html");
+    assert_has(&page, &["only what had run by then"]);
+    assert!(page.contains("Idle, while jobs are ready") || page.contains("on 1 core<"), "{page}");
+}
+
+#[test]
+fn profiling_is_that_of_the_seed_that_is_drawn() {
+    let user = User::new();
+    user.write("jobs.toml", "[[job]]\napp = 'a'\ncores = 1\ncopies = 8\n");
+    user.write("table.csv", "app,cores,seconds\na,1,10\n");
+    user.output("simulate jobs.toml --truth table.csv --processors 2 --profile=60s --noise 0.2 --seeds 3 --report page.html");
+    let page = user.read("page.html");
+    assert_has(&page, &["Profiling: "]);
+    assert!(!page.contains("Idle, while jobs are ready"), "{page}");
+}
+
+#[test]
+fn long_names_keep_their_ends_and_paths_stay_off_the_page() {
+    let user = User::new();
+    let name = "x".repeat(300);
+    user.write("jobs.toml", format!("[[job]]\nname = '{name}-last'\nrun = 'false'\n"));
+    user.corun(&["profile", "jobs.toml", "--budget", "5s", "--report", "page.html"]);
+    let page = user.read("page.html");
+    assert_has(&page, &["x…x", "x-last” failed with status 1"]);
+    assert!(!page.contains(".log"), "{page}");
+}
+
+#[test]
 fn the_trace_agrees_with_the_runs_json() {
     let user = User::new();
     user.write("jobs", "true\nsleep 0.6\nsleep 0.7\nsleep 0.01\nfalse\n");

@@ -61,8 +61,9 @@ pub struct Account {
     pub chain: Option<Chain>,
     /// Parts of all the cores' time, which add up to 1.
     pub uses: [(Use, f64); 7],
-    /// Running time over the time predicted alone, of the jobs that have a prediction.
-    pub stretch: Option<f64>,
+    /// Running time over the time predicted alone, of the jobs that have a prediction and succeeded
+    /// at the first attempt, and how many those are.
+    pub stretch: Option<(f64, usize)>,
 }
 
 /// Counts at one moment, or a change in them.
@@ -91,6 +92,7 @@ impl Account {
         }
         order.retain(|&job| !chronicle.cast.jobs[job].is_service);
         let timed = || order.iter().filter_map(|&job| courses[job]);
+        let mut compared = 0;
         for course in timed() {
             let first = &chronicle.spans[course.first_span];
             if let (
@@ -99,6 +101,7 @@ impl Account {
             ) = (first.cause, first.verdict)
             {
                 (ran, expected) = (ran + course.running, expected + alone);
+                compared += 1;
             }
         }
         let uses = uses(chronicle, &courses, profiling);
@@ -108,7 +111,7 @@ impl Account {
             packed: chronicle.end * held.map(|(_, part)| part).sum(),
             chain: longest_chain(chronicle, &courses, &order),
             uses,
-            stretch: Some(ran / expected).filter(|stretch| stretch.is_normal()),
+            stretch: Some((ran / expected, compared)).filter(|(stretch, _)| stretch.is_normal()),
             courses,
         }
     }
@@ -144,15 +147,16 @@ fn uses(
             changes.extend([(start, level(amount)), (end, level(-amount))]);
         }
     };
-    let ready_at = |(job, part): (JobId, &Part<'_>)| {
+    let parts = &chronicle.cast.jobs;
+    let ready_at = |part: &Part<'_>| {
         let earlier = part.after.iter().filter_map(|&earlier| {
-            let course = (*courses.get(earlier)?)?;
-            Some(if chronicle.cast.jobs[earlier].is_service { course.start } else { course.end })
+            let before = parts.get(earlier).filter(|before| !before.is_done)?;
+            let frees = |course: Course| if before.is_service { course.start } else { course.end };
+            Some(courses[earlier].map_or(Seconds::NEVER, frees))
         });
-        courses[job].map_or(Seconds::NEVER, |_| earlier.fold(part.arrival, Seconds::max))
+        earlier.fold(part.arrival, Seconds::max)
     };
-    let mut ready: IdVec<JobId, Seconds> = chronicle.cast.jobs.iter().map(ready_at).collect();
-    let mut last_start = Seconds::ZERO;
+    let mut ready: IdVec<JobId, Seconds> = parts.values().map(ready_at).collect();
     for span in &chronicle.spans {
         let since = std::mem::replace(&mut ready[span.attempt.job], span.end);
         during(since, span.start, 1.0, |ready| Level { ready, ..Level::default() });
@@ -163,13 +167,23 @@ fn uses(
         });
         during(lost_from, span.end, span.cores(), |failing| Level { failing, ..Level::default() });
     }
-    courses.values().flatten().for_each(|course| last_start = last_start.max(course.start));
+    // In a run that was cut short, some jobs wait until they are dropped, or to the end.
+    let mut last_wait = Seconds::ZERO;
+    for (job, _) in parts.iter().filter(|(_, part)| !part.is_done) {
+        let until = courses[job].map(|course| course.start).unwrap_or_else(|| {
+            let until = chronicle.dropped.get(&job).copied().unwrap_or(chronicle.end);
+            during(ready[job], until, 1.0, |ready| Level { ready, ..Level::default() });
+            until
+        });
+        last_wait = last_wait.max(until);
+    }
     for outage in &chronicle.outages {
         during(outage.start, outage.end, outage.lost.as_f64(), |down| Level {
             down,
             ..Level::default()
         });
     }
+    changes.push((last_wait, Level::default()));
     changes.sort_unstable_by_key(|&(at, _)| at);
 
     let cores = chronicle.cast.cores().as_f64();
@@ -178,7 +192,7 @@ fn uses(
         let idle = match () {
             _ if now < profiling => Use::Profiling,
             _ if level.ready > 0.5 => Use::Unfilled,
-            _ if now < last_start => Use::Blocked,
+            _ if now < last_wait => Use::Blocked,
             _ => Use::Tail,
         };
         // Jobs that take turns hold more cores than there are.

@@ -18,6 +18,8 @@ pub(super) struct Part<'source> {
     pub after: &'source [JobId],
     pub arrival: Seconds,
     pub is_service: bool,
+    /// It succeeded in an earlier run, so this one never means to start it.
+    pub is_done: bool,
 }
 
 pub(super) struct Place<'source> {
@@ -34,6 +36,7 @@ impl<'source> Cast<'source> {
             after: &job.after,
             arrival: Seconds::ZERO,
             is_service: job.service,
+            is_done: job.earlier.is_some(),
         });
         let nodes = roster.header.nodes.iter().enumerate().map(|(index, (name, cpus))| Place {
             name,
@@ -50,6 +53,7 @@ impl<'source> Cast<'source> {
             after: &job.after,
             arrival: job.arrival,
             is_service: job.is_service(),
+            is_done: false,
         });
         Self { jobs: jobs.collect(), nodes: places(cluster) }
     }
@@ -61,6 +65,7 @@ impl<'source> Cast<'source> {
             after: &[],
             arrival: job.submit,
             is_service: false,
+            is_done: false,
         });
         Self { jobs: jobs.collect(), nodes: places(cluster) }
     }

@@ -19,6 +19,8 @@ pub struct Chronicle<'source> {
     pub(super) spans: Vec<Span<'source>>,
     pub(super) marks: Vec<Mark<'source>>,
     pub(super) outages: Vec<Outage>,
+    /// When it was settled that a job will not start.
+    pub(super) dropped: BTreeMap<JobId, Seconds>,
     pub(super) end: Seconds,
     pub(super) has_turns: bool,
 }
@@ -80,8 +82,8 @@ struct Pending<'source> {
 
 impl<'source> Chronicle<'source> {
     pub fn new(cast: Cast<'source>, actions: &'source [(Seconds, Action)]) -> Self {
-        let (spans, marks, outages, end) = Default::default();
-        let mut chronicle = Self { cast, spans, marks, outages, end, has_turns: false };
+        let (spans, marks, outages, dropped, end) = Default::default();
+        let mut chronicle = Self { cast, spans, marks, outages, dropped, end, has_turns: false };
         let (mut pending, mut now) = (Pending::default(), Seconds::ZERO);
         for (at, action) in actions.iter().filter(|(at, _)| at.is_finite()) {
             // In a journal that was edited, time may run backwards.
@@ -114,6 +116,10 @@ impl<'source> Chronicle<'source> {
             | Action::Resume { attempt }
             | Action::Acknowledge { attempt, answer: Answer::Saved(_), .. }
             | Action::Conclude { attempt, .. } => *attempt,
+            Action::Drop { job, .. } => {
+                self.dropped.insert(*job, at);
+                return;
+            }
             _ => return,
         };
         let Some(open) = pending.attempts.get_mut(&attempt) else { return };
@@ -236,6 +242,10 @@ impl<'source> Chronicle<'source> {
             _ => String::new(),
         };
         text::clip(&reason, LONGEST_REASON)
+    }
+
+    pub(super) fn outcome(&self, span: &Span<'_>) -> String {
+        span.verdict.map_or("not ended".to_owned(), |verdict| self.reason(verdict))
     }
 
     pub(super) fn describe(&self, mark: &Mark<'_>) -> String {

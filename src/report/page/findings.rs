@@ -18,7 +18,8 @@ const MOST_PLOTS: usize = 12;
 const MOST_APPS_FITTED: usize = 128;
 
 const SCALING: &str = "The time of a job of usual size, by its cores.";
-const CACHE: &str = "Time relative to that with the whole cache, by ways.";
+const CACHE: &str = "Time relative to that with the whole cache, by ways. A run with the whole \
+                     cache is at the right end.";
 
 pub struct Findings {
     machines: Vec<OnMachine>,
@@ -110,10 +111,12 @@ impl Findings {
         self.machines.iter().any(|machine| machine.heat_map.is_some())
     }
 
-    /// The worst slowdown that was measured and stands out from the noise, in words.
+    /// The worst slowdown that was measured and stands out from the noise, as a sentence.
     pub(super) fn worst_pair(&self) -> Option<String> {
         let worst = self.machines.iter().filter_map(|machine| machine.heat_map.as_ref()?.worst());
-        worst.max_by(|one, other| one.0.total_cmp(&other.0)).map(|(_, words)| words)
+        worst
+            .max_by(|one, other| one.0.total_cmp(&other.0))
+            .map(|(_, pair)| format!("The worst pair: {pair}."))
     }
 
     /// `source` is a sentence on where the measurements are from.
@@ -142,7 +145,7 @@ impl Findings {
             }
             @if self.machines_left_out > 0 {
                 p.caption {
-                    "Kinds of machine that are not shown:  " (self.machines_left_out) "."
+                    "Kinds of machine that are not shown: " (self.machines_left_out) "."
                 }
             }
         }

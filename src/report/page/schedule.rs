@@ -81,7 +81,8 @@ impl<'page> Schedule<'page> {
         };
         let (were, end) = (self.origin.tense("were", "would be"), self.chronicle.end);
         let (_, work) = uses[Use::Work as usize];
-        let losses = uses.iter().filter(|(kind, _)| *kind != Use::Work);
+        // Reversed, so that a tie goes to jobs that were kept waiting, and not to the tail.
+        let losses = uses.iter().rev().filter(|(kind, _)| *kind != Use::Work);
         let (worst, part) =
             *losses.max_by(|one, other| one.1.total_cmp(&other.1)).unwrap_or(&uses[0]);
         let share = format!("{} of the cores' time", percent(part));
@@ -102,8 +103,8 @@ impl<'page> Schedule<'page> {
                 chain.arrival
             ),
             Use::Unfilled => format!(
-                "jobs that {were} ready but not started, with {share} idle meanwhile. Width, \
-                 memory, a limit or a bad neighbour can keep a job from free cores"
+                "jobs that {were} ready but not started, with {share} idle meanwhile. The order, \
+                 the placement, width, memory or a limit can keep a job from free cores"
             ),
             Use::Blocked => {
                 format!(
@@ -132,10 +133,14 @@ impl<'page> Schedule<'page> {
     }
 
     pub fn notes(&self) -> Vec<String> {
-        let stretch = self.account.stretch.filter(|stretch| (stretch - 1.0).abs() >= 0.05);
-        let mut notes = Vec::from_iter(stretch.map(|stretch| {
+        let stretch = self.account.stretch.filter(|(stretch, _)| (stretch - 1.0).abs() >= 0.05);
+        let mut notes = Vec::from_iter(stretch.map(|(stretch, compared)| {
             let took = self.origin.tense("took", "would take");
-            format!("Jobs {took} {stretch:.2} times as long as was predicted for them alone.")
+            let part = match self.started() {
+                all if all == compared => String::new(),
+                all => format!(" ({compared} of {all} could be compared)"),
+            };
+            format!("Jobs {took} {stretch:.2} times as long as was predicted for them alone{part}.")
         }));
         if self.chronicle.has_turns {
             notes.push(
@@ -220,7 +225,7 @@ impl<'page> Schedule<'page> {
                 first.allocation.width.to_string(),
                 course.start.to_string(),
                 course.running.to_string(),
-                last.verdict.map_or("not ended".to_owned(), |verdict| chronicle.reason(verdict)),
+                chronicle.outcome(last),
                 chronicle.reason(first.cause),
             ]
         });

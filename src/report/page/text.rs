@@ -22,8 +22,13 @@ pub fn clip(text: &str, most: usize) -> String {
     clipped
 }
 
+/// The middle of a long one goes, since jobs of one command differ at their ends.
 pub fn name(name: &str) -> String {
-    clip(name, LONGEST_NAME)
+    let (letters, half) = (name.chars().count(), LONGEST_NAME / 2);
+    if letters <= LONGEST_NAME {
+        return clip(name, LONGEST_NAME);
+    }
+    clip(name, half) + &clip(&String::from_iter(name.chars().skip(letters - half)), half)
 }
 
 /// In pixels of a chart's text. The reader's font is unknown, so this goes by a wide one.
@@ -38,9 +43,9 @@ pub fn width(text: &str) -> f64 {
     text.chars().map(of_letter).sum()
 }
 
-/// As much of `text` as fits. The middle goes, since jobs of one command differ at their ends.
+/// As much of both ends of `text` as fits.
 pub fn fit(text: &str, pixels: f64) -> String {
-    let letters = Vec::from_iter(clip(text, 4 * LONGEST_NAME).chars());
+    let letters = Vec::from_iter(name(text).chars());
     let mut kept = letters.len().min(LONGEST_NAME);
     loop {
         let fitted = if kept == letters.len() {

@@ -31,6 +31,8 @@ struct Point {
     amount: u32,
     value: f64,
     is_alone: bool,
+    /// On a cache curve, its row gives no ways, so `amount` is only where the curve ends.
+    has_whole_cache: bool,
 }
 
 /// As the time of a job of size 1, which is what curves are of.
@@ -48,7 +50,12 @@ impl Plot {
         let points =
             rows.iter().filter(|row| row.ways.unwrap_or(u32::MAX) == whole).filter_map(|row| {
                 let (amount, value) = (row.cores?.0, usual_time(row, profile)?);
-                Some(Point { amount, value, is_alone: row.beside.is_empty() })
+                Some(Point {
+                    amount,
+                    value,
+                    is_alone: row.beside.is_empty(),
+                    has_whole_cache: false,
+                })
             });
         Self::new(app, Resource::Cores, points, |cores| curve.at(Cores(cores)).0)
     }
@@ -63,6 +70,7 @@ impl Plot {
                     amount: row.ways.unwrap_or(by_ways.factors.len() as u32),
                     value: usual_time(row, profile)? / curve.at(row.cores.unwrap_or(Cores::ONE)).0,
                     is_alone: row.beside.is_empty(),
+                    has_whole_cache: row.ways.is_none(),
                 })
             });
         Self::new(app, Resource::Ways, points, |ways| by_ways.factor(f64::from(ways)))
@@ -127,7 +135,7 @@ impl Plot {
             }
             (label("soft middle", ((across.from + across.to) / 2.0, up.from + 28.0), unit))
             polyline.line points={ @for (x, y) in line { (x) "," (y) " " } } {}
-            @for &Point { amount, value, is_alone } in &self.points {
+            @for &Point { amount, value, is_alone, has_whole_cache } in &self.points {
                 @let (x, y) = place(amount, value);
                 circle class=(if is_alone { "point" } else { "hollow" }) cx=(x) cy=(y) r="3" {
                     title {
@@ -135,7 +143,7 @@ impl Plot {
                         @if self.resource == Resource::Cores { (Seconds(value)) } @else {
                             (format!("{value:.2}×"))
                         }
-                        " at " (amount)
+                        @if has_whole_cache { " with the whole cache" } @else { " at " (amount) }
                     }
                 }
             }

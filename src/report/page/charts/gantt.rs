@@ -68,7 +68,7 @@ pub fn body<'page>(chronicle: &'page Chronicle<'page>) -> Option<Body<'page>> {
             g class={ "span app" (colour(span)) } {
                 title { (hover(chronicle, span)) }
                 @for area in areas { (area.draw("")) }
-                @if let Some(area) = areas.iter().find(has_room_for_name) {
+                @for area in areas.iter().filter(has_room_for_name) {
                     @let name = text::fit(cast.job_name(span.attempt.job), area.width - 6.0);
                     (label("middle", (area.left + area.width / 2.0, area.middle()), &name))
                 }
@@ -103,12 +103,14 @@ pub fn body<'page>(chronicle: &'page Chronicle<'page>) -> Option<Body<'page>> {
         }
     };
     let key = |(index, &app): (usize, &&str)| {
-        let app = if index == COLOURS - 1 && apps.len() > COLOURS || app.is_empty() {
-            "other apps"
-        } else {
-            app
+        let meaning = match app {
+            _ if index == COLOURS - 1 && apps.len() > COLOURS => "other apps".to_owned(),
+            "" => "unknown app".to_owned(),
+            // A log in SWF only numbers them.
+            _ if app.parse::<u64>().is_ok() => format!("app {app}"),
+            _ => app.to_owned(),
         };
-        (legend::swatch(&format!("app{index}"), 1.0), app.to_owned())
+        (legend::swatch(&format!("app{index}"), 1.0), meaning)
     };
     let mut keys =
         Vec::from_iter(apps.iter().take(COLOURS).enumerate().map(key).filter(|_| apps.len() > 1));
@@ -211,7 +213,7 @@ fn hover(chronicle: &Chronicle<'_>, span: &Span<'_>) -> String {
     };
     let class = span.allocation.cache.and_then(CacheShare::class);
     let ways = class.map(|class| format!(", cache mask {}", class.mask)).unwrap_or_default();
-    let outcome = span.verdict.map_or("not ended".to_owned(), |verdict| chronicle.reason(verdict));
+    let outcome = chronicle.outcome(span);
     format!(
         "{}{attempt}\n{} to {} on {cores}{ways}\nWhy: {}\nOutcome: {outcome}",
         chronicle.name(span.attempt.job),

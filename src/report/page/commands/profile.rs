@@ -8,7 +8,8 @@ use crate::live::profiling::Tally;
 use crate::report::page::charts::bars::{self, Bar};
 use crate::report::page::layout::{Answer, page, section};
 use crate::report::page::{Findings, text};
-use crate::report::words::count;
+use crate::report::profile::Mishap;
+use crate::report::words::{count, verdict};
 
 const MOST_LISTED: usize = 24;
 /// With this part of the budget spent, the budget is what ended it.
@@ -32,19 +33,25 @@ pub fn profile(
         _ if timed.is_empty() => "no app could be timed",
         _ => "no further trial was both worth its time and within the budget",
     };
-    let worst = findings.worst_pair().map(|pair| format!("The worst pair: {pair}."));
     let no_pair = match findings.has_pairs() {
         true => "No app was seen to slow another beyond the noise.",
         false => "No app was timed beside another.",
     };
-    let mut notes = vec![worst.unwrap_or(no_pair.to_owned())];
-    notes.extend(
-        tally
-            .mishaps
-            .iter()
-            .take(MOST_LISTED)
-            .map(|mishap| text::clip(mishap.text(batch).lines().next().unwrap_or_default(), 400)),
-    );
+    let mut notes = vec![findings.worst_pair().unwrap_or(no_pair.to_owned())];
+    if timed.len() < subjects.len() {
+        notes.push(
+            "An app is timed only by a run alone that ends undisturbed by other work.".to_owned(),
+        );
+    }
+    notes.extend(tally.mishaps.iter().take(MOST_LISTED).map(|mishap| match *mishap {
+        // Without the path of its log, since pages get passed around.
+        Mishap::Job { job, status, exit, .. } => format!(
+            "“{}” {}, so it was not run again.",
+            text::name(&batch.specs[job].name),
+            verdict(status, exit)
+        ),
+        Mishap::Kernel { .. } => text::clip(&mishap.text(batch), 400),
+    }));
     let of_budget =
         if budget.is_finite() { format!("The budget was {budget}. ") } else { String::new() };
     let answer = Answer {

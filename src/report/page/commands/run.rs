@@ -16,12 +16,11 @@ pub fn run(ledger: &Ledger, chronicle: &Chronicle<'_>, findings: &Findings) -> S
     let jobs = count(schedule.started(), "job");
     let failed: usize =
         [Status::Failed, Status::TimedOut].iter().filter_map(|status| counts.get(status)).sum();
+    let was_stopped = counts.contains_key(&Status::Cancelled);
     let headline = match ledger.state {
         RunState::Running => format!("Still running, with its last step at {took}"),
         RunState::Crashed => format!("Broke off after {took} on {machine}"),
-        _ if counts.contains_key(&Status::Cancelled) => {
-            format!("Stopped after {took} on {machine}")
-        }
+        _ if was_stopped => format!("Stopped after {took} on {machine}"),
         _ if schedule.started() == 0 => "No job had to run".to_owned(),
         _ if failed > 0 => format!("{jobs} took {took} on {machine}, and {failed} failed"),
         _ => format!("{jobs} took {took} on {machine}"),
@@ -31,8 +30,11 @@ pub fn run(ledger: &Ledger, chronicle: &Chronicle<'_>, findings: &Findings) -> S
         jobs => format!(" ({jobs} in an earlier run)"),
     };
     let mut notes = vec![format!("Run {}: {}{earlier}.", ledger.roster.id(), tally(ledger))];
+    if was_stopped || matches!(ledger.state, RunState::Running | RunState::Crashed) {
+        notes.push("The times and bounds cover only what had run by then.".to_owned());
+    }
     notes.extend(schedule.notes());
-    notes.extend(findings.worst_pair().map(|pair| format!("The worst pair: {pair}.")));
+    notes.extend(findings.worst_pair());
     let answer = Answer {
         subject: super::subject("run", &ledger.roster.header.source),
         headline,

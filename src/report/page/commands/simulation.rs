@@ -44,8 +44,10 @@ pub fn simulation(
     findings: &Findings,
 ) -> String {
     let (policies, seeds) = (report.spreads(), report.seeds());
-    let profiling = policies.first().map_or(0.0, |(_, figures)| figures.profiling.least);
-    let schedule = Schedule::new(chronicle, Origin::Simulated, Seconds(profiling));
+    // Seeds differ in how long they profile. The first seed's is over when its first job starts.
+    let longest = Seconds(policies.first().map_or(0.0, |(_, figures)| figures.profiling.most));
+    let profiling = chronicle.spans.first().map_or(longest, |span| span.start.min(longest));
+    let schedule = Schedule::new(chronicle, Origin::Simulated, profiling);
     let first = policies.first().map_or("", |(name, _)| name);
     let (remark, under) = match (policies.len(), seeds) {
         (1, 1) => (String::new(), String::new()),
@@ -147,11 +149,13 @@ impl Measure {
         let (name, figure) = (self.name, self.figure(best));
         let margins = margin(best).unwrap_or_default() + margin(next).unwrap_or_default();
         if best.mean == next.mean {
-            return Some(format!("Least simulated {name}: {winner} and {second} tie at {figure}."));
+            return Some(format!(
+                "Least simulated {name}: “{winner}” and “{second}” tie at {figure}."
+            ));
         }
         let doubt = if next.mean - best.mean < margins { " Their intervals overlap." } else { "" };
         Some(format!(
-            "Least simulated {name}: {winner} with {figure}, then {second} with {}.{doubt}",
+            "Least simulated {name}: “{winner}” with {figure}, then “{second}” with {}.{doubt}",
             self.figure(next)
         ))
     }
