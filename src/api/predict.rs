@@ -57,6 +57,9 @@ pub struct Measurements(Vec<Measurement>);
 
 impl Measurements {
     /// Reads a table with the columns `app,machine,cores,ways,beside,seconds`, or a matrix of pairs.
+    ///
+    /// A matrix of slowdowns has no times. Each of its apps then takes 1 alone, so predictions are
+    /// slowdowns too, and times that you [`add`](Self::add) must be in that unit.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
         table::read(path.as_ref()).map(|(rows, _)| Self(rows)).map_err(Error::new)
     }

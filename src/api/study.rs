@@ -39,6 +39,9 @@ impl Study {
     }
 
     /// With any flag of the command that takes a value, as in `option("order", "easy")` for `--order easy`.
+    ///
+    /// It acts as on the command line: `report` writes a file, and a second value for one flag does not
+    /// replace the first. Clone a study before you set what varies.
     #[must_use]
     pub fn option(mut self, name: &str, value: impl Into<OsString>) -> Self {
         self.flags.push(OsString::from_iter([format!("--{name}=").into(), value.into()]));
@@ -93,8 +96,10 @@ pub struct PlannedJob {
     pub ways: Option<u32>,
     /// The jobs that run beside it.
     pub beside: Vec<String>,
-    /// From the start of the batch.
+    /// From the start of the batch. Infinite if it waits for a job that never ends.
     pub start: f64,
+    /// Whether `start` depends on a job of unknown length.
+    pub start_is_guess: bool,
     /// How long it is predicted to take, if anything is known.
     pub seconds: Option<f64>,
     /// Why then and why so wide, in words for people.
@@ -128,31 +133,37 @@ pub fn plan(study: &Study) -> Result<Plan, Error> {
         ways: Option<u32>,
         beside: Vec<String>,
         start: Option<f64>,
+        start_is_guess: bool,
         seconds: Option<f64>,
         reason: String,
     }
     let (Answer { makespan, jobs }, warnings, json) = study.ask(&["plan", "--local"])?;
-    let job = |Row { name, node, cores, ways, beside, start, seconds, reason }| PlannedJob {
-        name,
-        node,
-        cores,
-        ways,
-        beside,
-        start: start.unwrap_or(f64::INFINITY),
-        seconds,
-        reason,
+    let job = |row: Row| PlannedJob {
+        name: row.name,
+        node: row.node,
+        cores: row.cores,
+        ways: row.ways,
+        beside: row.beside,
+        start: row.start.unwrap_or(f64::INFINITY),
+        start_is_guess: row.start_is_guess,
+        seconds: row.seconds,
+        reason: row.reason,
     };
     Ok(Plan { makespan, jobs: jobs.into_iter().map(job).collect(), warnings, json })
 }
 
-/// Jobs that share nodes, by their names.
+/// Jobs that share nodes, by their names. Each job is in one of the four lists.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Matching {
-    /// The two jobs of each shared node.
+    /// The jobs of each node with two.
     pub pairs: Vec<[String; 2]>,
+    /// The jobs of each node with more, which the option `group-size` allows.
+    pub groups: Vec<Vec<String>>,
     /// Those with a node to themselves.
     pub alone: Vec<String>,
+    /// Those that must wait, because the option `nodes` leaves no room for them.
+    pub unseated: Vec<String>,
     /// The part of its speed that a job loses, on average.
     pub mean_penalty: f64,
     /// How many pairs of jobs would both rather be with each other.
@@ -169,23 +180,36 @@ pub struct Matching {
 ///
 /// ```
 /// let study = corun::Study::new("examples/sharing/jobs.toml").data("examples/sharing/times.csv");
-/// let matching = corun::match_jobs(&study.option("pair", "stable"))?;
+/// let matching = corun::match_jobs(&study.clone().option("pair", "stable"))?;
 /// assert_eq!((matching.pairs.len(), matching.blocking_pairs), (2, 0));
+///
+/// let on_one_node = corun::match_jobs(&study.option("nodes", "1").option("group-size", "3"))?;
+/// assert_eq!((on_one_node.groups[0].len(), on_one_node.unseated.len()), (3, 1));
 /// # Ok::<(), corun::Error>(())
 /// ```
 pub fn match_jobs(study: &Study) -> Result<Matching, Error> {
     #[derive(Deserialize)]
     struct Answer {
         pairs: Vec<[String; 2]>,
+        groups: Vec<Vec<String>>,
         alone: Vec<String>,
+        unseated: Vec<String>,
         mean_penalty: Option<f64>,
         blocking_pairs: u64,
         break_away: u64,
     }
-    let (Answer { pairs, alone, mean_penalty, blocking_pairs, break_away }, warnings, json) =
-        study.ask(&["match"])?;
-    let mean_penalty = mean_penalty.unwrap_or(f64::NAN);
-    Ok(Matching { pairs, alone, mean_penalty, blocking_pairs, break_away, warnings, json })
+    let (answer, warnings, json) = study.ask::<Answer>(&["match"])?;
+    Ok(Matching {
+        pairs: answer.pairs,
+        groups: answer.groups,
+        alone: answer.alone,
+        unseated: answer.unseated,
+        mean_penalty: answer.mean_penalty.unwrap_or(f64::NAN),
+        blocking_pairs: answer.blocking_pairs,
+        break_away: answer.break_away,
+        warnings,
+        json,
+    })
 }
 
 /// Simulated figures, of the first policy if several were named, as means over the seeds.
