@@ -123,8 +123,8 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         quiet: arguments.quiet,
         tally: Tally::default(),
     };
-    let mut recorder = Recorder::start(setup.home.clone());
-    let cut = session.run(&mut recorder)?;
+    let recorder = Recorder::start(setup.home.clone());
+    let cut = session.run(&recorder)?;
     session.master.fleet.hang_up();
     recorder.finish().context("the measurements were not saved")?;
 

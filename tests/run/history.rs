@@ -90,3 +90,14 @@ fn clean_deletes_old_runs_and_keeps_what_was_learned() {
     user.corun(&["status", id.as_str().unwrap()]).exits(2).says("there is no run");
     assert!(is_known(&user, "true"));
 }
+
+#[test]
+fn what_a_job_taught_is_stored_while_a_long_one_still_runs() {
+    let user = User::new();
+    let jobs = format!("[[job]]\napp = 'brief'\nrun = 'sleep 0.2'\n[[job]]\nrun = '{AWAIT_GO}'");
+    user.write("jobs.toml", jobs);
+    let running = user.start(&["jobs.toml"]);
+    eventually("it is stored", || user.output("data export").contains("brief"));
+    user.write("go", "");
+    running.finish().exits(0);
+}

@@ -114,6 +114,14 @@ impl LiveJob {
         family(self.roots.iter().copied())
     }
 
+    fn stop_members(&self) -> BTreeSet<Pid> {
+        stop_family(&Vec::from_iter(self.roots.iter().copied()))
+    }
+
+    fn is_held_back(&self) -> bool {
+        self.throttle.is_some_and(|throttle| throttle.is_stopped)
+    }
+
     pub fn threads(&self) -> Vec<Pid> {
         self.members().into_iter().flat_map(Pid::threads).collect()
     }
@@ -136,7 +144,7 @@ impl LiveJob {
     /// Stops every process, not just the group: MPI launchers put each rank in a group of its own.
     fn halt(&mut self) {
         if self.freezer.as_ref().is_none_or(|group| group.set_frozen(true).is_err()) {
-            self.stopped = stop_family(&Vec::from_iter(self.roots.iter().copied()));
+            self.stopped = self.stop_members();
         }
     }
 
@@ -144,7 +152,7 @@ impl LiveJob {
         if std::mem::take(&mut self.paused) && self.takes_turns {
             self.last_reading.0 += self.paused_at.elapsed();
         }
-        if !self.throttle.is_some_and(|throttle| throttle.is_stopped) {
+        if !self.is_held_back() {
             self.wake();
         }
         self.note_change();
@@ -235,7 +243,7 @@ impl LiveJob {
     /// Returns an errand to run.
     pub fn poll_checkpoint(&mut self) -> Option<Box<Command>> {
         self.next_poll()?;
-        let is_halted = self.paused || self.throttle.is_some_and(|throttle| throttle.is_stopped);
+        let is_halted = self.paused || self.is_held_back();
         let orphans = self.roots.iter().copied().filter(|&root| root != self.leader);
         let roots = Vec::from_iter(std::iter::once(self.leader).chain(orphans));
         match self.checkpointer.as_mut()?.poll(&roots, is_halted)? {
@@ -293,7 +301,7 @@ impl LiveJob {
     }
 
     fn send(&mut self, signal: Signal) {
-        let members = stop_family(&Vec::from_iter(self.roots.iter().copied()));
+        let members = self.stop_members();
         members.iter().for_each(|member| member.signal(signal));
         // The family is not looked up again: a parent may have died already, and hide its children.
         members.iter().rev().for_each(|member| member.signal(Signal::CONT));

@@ -41,7 +41,7 @@ impl Meter {
     pub fn new(pattern: Option<ProgressPattern>, streams: impl FnOnce() -> [PathBuf; 2]) -> Self {
         pattern.map_or(Self::Young, |pattern| Self::Pattern {
             pattern,
-            streams: streams().map(|path| Tail { path, offset: 0 }),
+            streams: streams().map(Tail::new),
             count: None,
         })
     }
@@ -89,7 +89,7 @@ pub struct Gauge {
 
 impl Gauge {
     pub fn new(pattern: ProgressPattern, streams: [PathBuf; 2]) -> Self {
-        Self { pattern, streams: streams.map(|path| Tail { path, offset: 0 }) }
+        Self { pattern, streams: streams.map(Tail::new) }
     }
 
     /// The largest since the last reading.
@@ -101,6 +101,10 @@ impl Gauge {
 }
 
 impl Tail {
+    fn new(path: PathBuf) -> Self {
+        Self { path, offset: 0 }
+    }
+
     /// The whole lines that were added, and the part of the new output that they are.
     fn new_lines(&mut self) -> io::Result<(Vec<u8>, f64)> {
         let mut file = File::open(&self.path)?;
@@ -132,7 +136,7 @@ mod tests {
     fn only_whole_lines_are_read_from_a_flood() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "123456789\n".repeat(30_000) + "12").unwrap();
-        let (text, part) = Tail { path: file.path().into(), offset: 0 }.new_lines().unwrap();
+        let (text, part) = Tail::new(file.path().into()).new_lines().unwrap();
         let mut lines = str::from_utf8(&text).unwrap().split_whitespace();
         assert!(lines.all(|line| line == "123456789"));
         assert!((0.8..0.9).contains(&part), "{part}");

@@ -183,3 +183,22 @@ impl Line {
         self.output.write_all(&bytes)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::live::Lease;
+    use crate::model::Seconds;
+
+    #[test]
+    fn a_node_must_see_the_state_folder_and_be_able_to_write_there() {
+        let refusal = |token: &str| {
+            let (lease, crashed) = (Lease(Seconds(1.0)), Vec::new());
+            let tenancy = Tenancy { lease, folder: ".".into(), token: token.into(), crashed };
+            move_in(&tenancy).unwrap_err().to_string()
+        };
+        assert!(refusal("/no/such/token").contains("does not see /no/such"));
+        // Not even root can make a file there.
+        assert!(refusal("/proc/self/status").contains("cannot write to /proc/self"));
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -14,45 +14,36 @@ use crate::store::measurements::Store;
 const GATHERING: Duration = Duration::from_secs(5);
 
 pub struct Recorder {
-    gathered: Vec<Measurement>,
-    last_sent: Instant,
-    sender: Sender<Vec<Measurement>>,
+    rows: Sender<Measurement>,
+    /// Dropping it ends the gathering.
+    patience: Sender<()>,
     writer: JoinHandle<Result<()>>,
 }
 
 impl Recorder {
     pub fn start(home: Home) -> Self {
-        let (sender, receiver) = mpsc::channel::<Vec<Measurement>>();
+        let ((rows, arrivals), (patience, hurry)) = (mpsc::channel(), mpsc::channel());
         let writer = thread::spawn(move || {
             let mut store = Store::open(&home)?;
             let mut outcome = Ok(());
-            // A store that fails once may work again, so every batch of rows gets its try.
-            for rows in receiver {
-                outcome = outcome.and(store.record(&rows));
+            for first in &arrivals {
+                hurry.recv_timeout(GATHERING).ok();
+                let gathered = Vec::from_iter([first].into_iter().chain(arrivals.try_iter()));
+                // A store that fails once may work again, so every batch of rows gets its try.
+                outcome = outcome.and(store.record(&gathered));
             }
             outcome
         });
-        Self { gathered: Vec::new(), last_sent: Instant::now(), sender, writer }
+        Self { rows, patience, writer }
     }
 
-    pub fn record(&mut self, row: Measurement) {
-        self.gathered.push(row);
-        if self.last_sent.elapsed() >= GATHERING {
-            self.send();
-        }
+    pub fn record(&self, row: Measurement) {
+        // A writer that has given up says why in `finish`.
+        self.rows.send(row).ok();
     }
 
-    fn send(&mut self) {
-        self.last_sent = Instant::now();
-        if !self.gathered.is_empty() {
-            // A writer that has given up says why in `finish`.
-            self.sender.send(std::mem::take(&mut self.gathered)).ok();
-        }
-    }
-
-    pub fn finish(mut self) -> Result<()> {
-        self.send();
-        drop(self.sender);
+    pub fn finish(self) -> Result<()> {
+        drop((self.rows, self.patience));
         self.writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 }

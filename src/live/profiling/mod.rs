@@ -95,7 +95,7 @@ impl<'batch> Session<'batch> {
     }
 
     /// Goes on until the budget is spent, or nothing is worth measuring.
-    pub fn run(&mut self, recorder: &mut Recorder) -> io::Result<Option<Cut>> {
+    pub fn run(&mut self, recorder: &Recorder) -> io::Result<Option<Cut>> {
         let mut recorded = self.rows.len();
         let cut = self.run_rounds(|session| {
             // A first run is not stored until it is known whether it was a cold one.
