@@ -30,5 +30,5 @@ pub use fit::{Trust, fit_profile};
 pub use knowledge::Knowledge;
 pub use neighbours::{Pair, Slowdowns};
 pub use pairs::Pairs;
-pub use predictor::{Basis, Company, Method, Prediction, Predictor, Score, cross_validate};
+pub use predictor::{Basis, Method, Prediction, Predictor, RowKind, Score, cross_validate};
 pub use published::{SpeedMatrix, Task};

@@ -16,7 +16,7 @@ impl Kernel {
     pub const ALL: [Self; 5] =
         [Self::Compute, Self::Cache, Self::Memory, Self::Disk, Self::Network];
     /// Measurements know a kernel as an app, of which one job is one thread at full strength.
-    pub const APP_PREFIX: &str = "kernel:";
+    const APP_PREFIX: &str = "kernel:";
 
     pub fn app(self) -> &'static str {
         match self {

@@ -60,7 +60,7 @@ impl Scheduler<'_> {
             // What no site can hold, the list starts on an empty node.
             self.has_work_underway()
         } else {
-            self.take_turns() || self.start_seated()
+            self.start_together() || self.start_seated()
         };
         if is_settled {
             return Seconds::NEVER;

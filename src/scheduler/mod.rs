@@ -29,7 +29,7 @@ mod sites;
 #[cfg(test)]
 mod tests;
 mod timeshare;
-mod turns;
+mod together;
 mod ways;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -78,8 +78,8 @@ pub struct Scheduler<'batch> {
     /// How long the latest plan's list should take.
     listed_length: Seconds,
     /// The packs that are yet to run, with the next one last.
-    turns: Vec<Vec<JobId>>,
-    is_taking_turns: bool,
+    packs_ahead: Vec<Vec<JobId>>,
+    is_in_packs: bool,
     /// Jobs that rounds have started ahead of the first that waits.
     overtakers: usize,
     /// The cache domains that were divided together with their cores, in this decision.
@@ -132,8 +132,8 @@ impl<'batch> Scheduler<'batch> {
             },
             largest_node: cluster.nodes.values().map(|node| node.cores).max().unwrap_or_default(),
             listed_length: Seconds::NEVER,
-            turns: Vec::new(),
-            is_taking_turns: false,
+            packs_ahead: Vec::new(),
+            is_in_packs: false,
             overtakers: 0,
             services: jobs.ids().filter(|&job| jobs[job].is_service()).collect(),
             widest_work: work.map(|job| job.widths.narrowest()).max().unwrap_or_default(),

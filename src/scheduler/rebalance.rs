@@ -200,7 +200,7 @@ impl Scheduler<'_> {
             _ => method.rebalance(&step),
         };
         let may_grow = |runner: &Runner<'_>| {
-            runner.next_width(runner.width).is_some_and(|width| width <= runner.width + free)
+            runner.widths.next_after(runner.width).is_some_and(|width| width <= runner.width + free)
         };
         let is_undecided = !self.is_packed && widths.is_none() && runners.iter().any(may_grow);
         let before = Vec::from_iter(runners.iter().map(|runner| runner.width));

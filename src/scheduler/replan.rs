@@ -61,7 +61,7 @@ impl Scheduler<'_> {
         if self.settings.starts_together() || self.is_packed {
             return self.rank_by_arrival();
         }
-        if self.is_taking_turns && !(self.running.is_empty() && self.turns.is_empty()) {
+        if self.is_in_packs && !(self.running.is_empty() && self.packs_ahead.is_empty()) {
             return;
         }
         let budget = &mut self.planning;

@@ -12,7 +12,7 @@ impl Scheduler<'_> {
     /// What a choice among `count` ready jobs should aim at. While more jobs wait, the batch ends
     /// soonest if all go fast, and not if the longest does.
     pub(super) fn aim(&self, count: usize) -> Objective {
-        let has_backlog = self.queue.ready().len() > count && self.turns.is_empty();
+        let has_backlog = self.queue.ready().len() > count && self.packs_ahead.is_empty();
         match self.settings.objective {
             Objective::Makespan if has_backlog && !self.settings.takes_whole_sites() => {
                 Objective::Slowdown

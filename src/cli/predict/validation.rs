@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use super::name;
-use crate::learn::{Company, Method, Score, cross_validate};
+use crate::learn::{Method, RowKind, Score, cross_validate};
 use crate::model::Measurement;
 use crate::report;
 
@@ -41,10 +41,10 @@ fn percent(part: f64) -> String {
     format!("{:.1}%", 100.0 * part)
 }
 
-fn times(kind: Company) -> &'static str {
+fn times(kind: RowKind) -> &'static str {
     match kind {
-        Company::Alone => "alone",
-        Company::Beside => "with neighbours",
+        RowKind::Alone => "alone",
+        RowKind::Beside => "with neighbours",
     }
 }
 

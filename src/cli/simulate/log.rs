@@ -238,10 +238,7 @@ fn sharing(
     mapping: Option<&Path>,
 ) -> Result<(Names<AppId>, Sharing)> {
     let mut apps: Names<AppId> = Names::default();
-    for row in truth
-        .iter()
-        .filter(|row| !row.beside.is_empty() && !row.app.starts_with(Kernel::APP_PREFIX))
-    {
+    for row in truth.iter().filter(|row| !row.beside.is_empty() && !Kernel::is_app(&row.app)) {
         apps.intern(&row.app);
     }
     ensure!(

@@ -11,7 +11,7 @@ mod sizes;
 mod tests;
 mod validation;
 
-pub use validation::{Company, Score, cross_validate};
+pub use validation::{RowKind, Score, cross_validate};
 
 use self::baseline::Baseline;
 use self::catalogue::Catalogue;

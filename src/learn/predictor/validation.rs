@@ -19,7 +19,7 @@ const ENOUGH_ROWS: usize = 2000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Company {
+pub enum RowKind {
     Alone,
     Beside,
 }
@@ -27,7 +27,7 @@ pub enum Company {
 /// Errors are parts of the measured time: 0.1 is 10%.
 #[derive(Clone, Copy, Debug, serde::Serialize)]
 pub struct Score {
-    pub kind: Company,
+    pub kind: RowKind,
     pub rows: usize,
     pub mean_error: f64,
     pub median_error: f64,
@@ -38,7 +38,7 @@ pub struct Score {
 /// Hides a fifth of the cells at a time, each with all its repeats. Empty if none can be hidden.
 pub fn cross_validate(rows: &[&Measurement], method: Method, seed: u64) -> Vec<Score> {
     let folds = folds(rows, seed);
-    let mut outcomes: BTreeMap<Company, Vec<(f64, bool)>> = BTreeMap::new();
+    let mut outcomes: BTreeMap<RowKind, Vec<(f64, bool)>> = BTreeMap::new();
     for fold in 0..FOLDS {
         let part = |hidden: bool| {
             let rows = rows.iter().zip(&folds).filter(|&(_, &own)| (own == Some(fold)) == hidden);
@@ -53,7 +53,7 @@ pub fn cross_validate(rows: &[&Measurement], method: Method, seed: u64) -> Vec<S
             let prediction = predictor.predict(row);
             let Some(seconds) = row.seconds.filter(|seconds| seconds.is_finite()) else { continue };
             if prediction.basis != Basis::Guessed && prediction.seconds.is_finite() {
-                let kind = if row.beside.is_empty() { Company::Alone } else { Company::Beside };
+                let kind = if row.beside.is_empty() { RowKind::Alone } else { RowKind::Beside };
                 let inside = (prediction.low..=prediction.high).contains(&seconds);
                 outcomes
                     .entry(kind)
@@ -62,7 +62,7 @@ pub fn cross_validate(rows: &[&Measurement], method: Method, seed: u64) -> Vec<S
             }
         }
     }
-    let score = |(kind, outcomes): (Company, Vec<(f64, bool)>)| {
+    let score = |(kind, outcomes): (RowKind, Vec<(f64, bool)>)| {
         let (rows, errors) =
             (outcomes.len(), Vec::from_iter(outcomes.iter().map(|&(error, _)| error)));
         Score {

@@ -66,7 +66,7 @@ pub fn by_speedup(runners: &[Runner<'_>], mut free: Cores) -> Vec<Cores> {
     let first = |runner: &Runner<'_>| runner.width.max(runner.widths.narrowest());
     let mut widths = Vec::from_iter(runners.iter().map(first));
     let offer = |index: usize, held: Cores| {
-        let (runner, width) = (&runners[index], runners[index].next_width(held)?);
+        let (runner, width) = (&runners[index], runners[index].widths.next_after(held)?);
         let factor = runner.pace.seconds(held) / runner.pace.seconds(width);
         // The bits of positive numbers are in the order of the numbers.
         (factor > 1.0).then_some((factor.to_bits(), Reverse(index), width))

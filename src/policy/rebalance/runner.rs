@@ -75,10 +75,6 @@ impl Runner<'_> {
         self.checkpointing.as_ref().filter(|_| self.width > Cores::ZERO)
     }
 
-    pub fn next_width(&self, width: Cores) -> Option<Cores> {
-        self.widths.next_after(width)
-    }
-
     /// The narrowest width from `fewest` to `most` at which it finishes before `deadline`, and that finish.
     ///
     /// More cores may cost time, so no width can be ruled out by another. Spans are ruled out by a bound.
@@ -95,7 +91,7 @@ impl Runner<'_> {
         {
             return Some((first, finish));
         }
-        let (fewest, most) = (self.next_width(first)?, self.widths.widest_within(most)?);
+        let (fewest, most) = (self.widths.next_after(first)?, self.widths.widest_within(most)?);
         if fewest > most {
             return None;
         }

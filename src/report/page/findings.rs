@@ -90,8 +90,7 @@ impl Findings {
                 else {
                     continue;
                 };
-                let is_here =
-                    |row: &&Measurement| row.machine.as_deref().is_none_or(|own| own == name);
+                let is_here = |row: &&Measurement| row.holds_for(name);
                 let rows = Vec::from_iter(rows.iter().copied().filter(is_here));
                 scaling.extend(Plot::scaling(&apps[app], profile, &rows));
                 cache.extend(Plot::cache(&apps[app], profile, &rows));

@@ -13,19 +13,19 @@ const MOST_PACKED: usize = 256;
 
 impl Scheduler<'_> {
     /// Returns whether packs have the cores, so that nothing else may start.
-    pub(super) fn take_turns(&mut self) -> bool {
+    pub(super) fn start_together(&mut self) -> bool {
         if !self.running.is_empty() {
-            return self.is_taking_turns;
+            return self.is_in_packs;
         }
-        self.turns.retain(|pack| pack.iter().all(|&job| self.queue.is_ready(job)));
-        if self.turns.is_empty() {
-            self.turns = self.form_packs().unwrap_or_default();
+        self.packs_ahead.retain(|pack| pack.iter().all(|&job| self.queue.is_ready(job)));
+        if self.packs_ahead.is_empty() {
+            self.packs_ahead = self.form_packs().unwrap_or_default();
         }
-        let packs = self.turns.last().map(|jobs| self.propose(jobs)).unwrap_or_default();
+        let packs = self.packs_ahead.last().map(|jobs| self.propose(jobs)).unwrap_or_default();
         packs.into_iter().for_each(|pack| self.start_pack(pack, OrderReason::Together));
-        self.turns.pop();
-        self.is_taking_turns = !self.running.is_empty();
-        self.is_taking_turns
+        self.packs_ahead.pop();
+        self.is_in_packs = !self.running.is_empty();
+        self.is_in_packs
     }
 
     /// The last is the first to run.
@@ -42,7 +42,7 @@ impl Scheduler<'_> {
         }
         let jobs = Vec::from_iter(self.queue.ready());
         let is_plain = |&job: &JobId| {
-            let task = self.task(job, self.sites.for_jobs(0)[0].node);
+            let task = self.task(job, self.sites.by_type()[0].node);
             task.is_known() && !task.expectation.sleeps()
         };
         if !jobs.iter().all(is_plain) {
@@ -59,10 +59,10 @@ impl Scheduler<'_> {
             _ => vec![jobs.clone()],
         };
         // Proposals are for the makespan only while packs take turns.
-        std::mem::swap(&mut self.turns, &mut turns);
-        let length: Seconds = self.turns.iter().map(|pack| self.length_of(pack)).sum();
-        let at_once = if self.turns.len() == 1 { length } else { self.length_of(&jobs) };
-        std::mem::swap(&mut self.turns, &mut turns);
+        std::mem::swap(&mut self.packs_ahead, &mut turns);
+        let length: Seconds = self.packs_ahead.iter().map(|pack| self.length_of(pack)).sum();
+        let at_once = if self.packs_ahead.len() == 1 { length } else { self.length_of(&jobs) };
+        std::mem::swap(&mut self.packs_ahead, &mut turns);
         let (turns, length) =
             if at_once <= length { (vec![jobs], at_once) } else { (turns, length) };
 
