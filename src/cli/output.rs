@@ -66,10 +66,12 @@ pub fn write_file(
         fill(&mut file)?;
         file.flush()
     });
-    written.map_err(|error| {
-        anyhow!(
+    written.map_err(|error| match error.kind() {
+        // A reader that has seen enough is no fault, and is told apart by this kind.
+        io::ErrorKind::BrokenPipe => error.into(),
+        _ => anyhow!(
             "cannot write {}: {error}\n  help: check its folder, permissions and free space",
             path.display()
-        )
+        ),
     })
 }

@@ -95,6 +95,17 @@ fn a_closed_pipe_is_not_a_crash() {
     }
 }
 
+#[test]
+fn a_pipe_named_as_a_file_may_be_closed_early() {
+    let user = User::new();
+    let (mut reader, writer) = std::io::pipe().unwrap();
+    let words = ["generate", "--jobs", "5000", "--format", "toml", "--out", "/dev/stdout"];
+    let mut writing = user.command(&words).stdout(writer).spawn().unwrap();
+    std::io::Read::read_exact(&mut reader, &mut [0]).unwrap();
+    drop(reader);
+    assert_eq!(writing.wait().unwrap().code(), Some(130));
+}
+
 fn published(table: &str) -> PathBuf {
     public_data(&format!("measurements/{table}.csv"))
 }
