@@ -1,4 +1,4 @@
-//! Flags that are valid, but have no effect beside the others given.
+//! Flags that are valid, but have no effect beside the others given, or not the one meant.
 
 use std::path::PathBuf;
 
@@ -33,6 +33,14 @@ pub fn warn_of_idle_flags(matches: &ArgMatches) {
         if is_given(flag) && !needs.iter().any(|needed| is_given(needed)) {
             say(format!("--{flag} has no effect without --{}", needs[0]));
         }
+    }
+    let limit = given.try_get_raw("jobs").ok().flatten().and_then(|mut typed| typed.next());
+    let beyond_cores = limit.and_then(|limit| limit.to_str()?.strip_prefix('+'));
+    if let Some(count) = beyond_cores.filter(|&count| count != "0") {
+        say(format!(
+            "-j +{count} runs at most {count} at once: unlike GNU parallel, corun does not add the cores\n  \
+             help: leave -j out so that corun chooses"
+        ));
     }
     // A live run can lose a node, whatever it was told to expect.
     let can_fail = command == "run" || is_given("mtbf") || is_given("failures");

@@ -138,11 +138,8 @@ impl Turns {
     }
 }
 
-/// To GNU parallel, `+N` is more jobs than cores, so it limits nothing that the cores do not.
 fn parse_jobs(text: &str) -> Result<u32, &'static str> {
-    let count =
-        text.parse().or(Err("write a number of jobs, or leave -j out so that corun chooses"))?;
-    Ok(if text.starts_with('+') { 0 } else { count })
+    text.parse().or(Err("write a number of jobs, or leave -j out so that corun chooses"))
 }
 
 fn parse_slice(text: &str) -> Result<Seconds, String> {

@@ -98,7 +98,7 @@ fn what_has_no_effect_is_pointed_out() {
 }
 
 #[test]
-fn a_number_of_jobs_beyond_the_cores_is_not_taken_for_a_small_one() {
+fn the_limit_on_jobs_does_not_count_from_the_cores() {
     let user = User::new();
     user.write("cluster.toml", "[[node]]\nname = 'node'\ncores = 4");
     let starts = |limit: &str| {
@@ -106,6 +106,7 @@ fn a_number_of_jobs_beyond_the_cores_is_not_taken_for_a_small_one() {
         let plan = user.type_in(&line).exits(0).json();
         plan["jobs"].as_array().unwrap().iter().filter(|job| job["start"] == 0.0).count()
     };
-    assert_eq!([starts("-j1"), starts("-j+1")], [1, 3]);
+    assert_eq!([starts("-j1"), starts("-j+1"), starts("-j+0")], [1, 1, 3]);
+    user.type_in("plan -j+1 true ::: a").exits(0).says("-j +1 runs at most 1 at once");
     assert!(user.refusal("plan -j 50% true ::: a").contains("leave -j out"));
 }
