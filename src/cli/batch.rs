@@ -109,7 +109,7 @@ impl BatchArguments {
         {
             say(format!(
                 "{} begins like a script, but each of its lines is a job with a shell of its own\n  \
-                 help: to run it as one job, write: corun run 'sh {{}}' ::: FILE",
+                 help: to run it as one job, name its interpreter, as in: corun run 'bash {{}}' ::: FILE",
                 word.display()
             ));
         }

@@ -66,10 +66,12 @@ fn write_pages(command: &Command, folder: &Path) -> io::Result<()> {
     listed.try_for_each(|inner| write_pages(inner, folder))
 }
 
-/// The generator has one heading for whatever follows the flags, which here is always examples.
+/// The generator has one heading for whatever follows the flags, which here is examples, perhaps after notes.
 fn page(man: &Man) -> io::Result<String> {
     let mut roff = Vec::new();
     man.render(&mut roff)?;
     let roff = String::from_utf8_lossy(&roff).replace("\nExample:\n", "\nExamples:\n");
-    Ok(roff.replace(".SH EXTRA\nExamples:\n", ".SH EXAMPLES\n"))
+    Ok(roff
+        .replace(".SH EXTRA\nExamples:\n", ".SH EXAMPLES\n")
+        .replace(".SH EXTRA\n", ".SH NOTES\n"))
 }

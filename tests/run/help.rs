@@ -14,7 +14,8 @@ fn every_command_has_an_example_and_a_manual_page() {
     for command in commands {
         let help = user.output(&format!("{command} --help"));
         assert!(help.split_once("\nExample").unwrap().1.contains(&format!("corun {command}")));
-        assert!(user.read(&format!("pages/corun-{command}.1")).contains(".SH SYNOPSIS"));
+        let page = user.read(&format!("pages/corun-{command}.1"));
+        assert!(page.contains(".SH SYNOPSIS") && !page.contains(".SH EXTRA"));
     }
     assert!(user.read("pages/corun-plan.1").contains(".SH EXAMPLES\n  corun plan"));
     assert!(!user.output("profile --help").contains("--order"));

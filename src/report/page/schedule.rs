@@ -104,7 +104,8 @@ impl<'page> Schedule<'page> {
             ),
             Use::Unfilled => format!(
                 "jobs that {were} ready but not started, with {share} idle meanwhile. The order, \
-                 the placement, width, memory or a limit can keep a job from free cores"
+                 the placement, width, memory{} or a limit can keep a job from free cores",
+                self.origin.tense(", other work on the machine", "")
             ),
             Use::Blocked => {
                 format!(

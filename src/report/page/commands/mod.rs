@@ -14,7 +14,7 @@ pub use self::simulation::simulation;
 
 /// Pages get passed around, so a file is named without its folder.
 fn subject(command: &str, source: &str) -> String {
-    let is_file = !source.contains(['{', ' ']);
+    let is_file = !source.contains(['{', ' ', '<', '>', '|', ';']);
     let source = source.rsplit('/').next().filter(|_| is_file).unwrap_or(source);
     format!("corun {command} · {}", super::text::clip(source, 120))
 }
