@@ -131,8 +131,12 @@ fn a_script_is_cancelled() {
     slurm.resume();
 }
 
-fn await_second_run(slurm: &Sandbox) {
+fn await_requeue(slurm: &Sandbox) {
     eventually("it is requeued", || slurm.shell("squeue -h -o %t").output == "PD\n");
+}
+
+fn await_second_run(slurm: &Sandbox) {
+    await_requeue(slurm);
     // Slurm holds it back for two minutes, and rejects a start within a second or so of the last end.
     std::thread::sleep(std::time::Duration::from_secs(3));
     slurm.shell("scontrol update jobid=1 starttime=now").exits(0);
@@ -155,6 +159,8 @@ fn without_no_kill_a_script_is_requeued_and_goes_on() {
     slurm.await_all_gone();
     assert!(slurm.user.read("errors").contains("found no --no-kill"));
     slurm.user.write("go", "");
+    // A controller that reconfigures drops the word that a step has ended, and the job stays completing.
+    await_requeue(&slurm);
     slurm.shell("scontrol update nodename=n2 state=resume; scontrol reconfigure").exits(0);
     await_second_run(&slurm);
     assert_eq!(slurm.user.read("early"), "\n", "what had succeeded is left out");
