@@ -13,7 +13,7 @@ use super::policy::{PolicyArguments, Workload};
 use crate::formats::batch::Batch;
 use crate::learn::Trust;
 use crate::live::slurm::Slurm;
-use crate::model::{Cluster, Fingerprint, Job, JobId, Measurement, Node, Widths};
+use crate::model::{Cluster, Fingerprint, Job, JobId, Measurement, Node};
 use crate::policy::place::{Floor, Shape};
 use crate::report::{say, words};
 use crate::scheduler::Settings;
@@ -190,7 +190,7 @@ fn reuse_widths(batch: &mut Batch, runs: &[Ledger]) -> Result<()> {
     for job in batch.jobs.values_mut() {
         let width = listings.get(&job.fingerprint).and_then(|&(run, there)| run.width(there));
         match width.filter(|&width| job.widths.widest_within(width) == Some(width)) {
-            Some(width) => job.widths = Widths::exactly(width),
+            Some(width) => job.fix_width(width),
             None => strangers += 1,
         }
     }

@@ -158,6 +158,8 @@ pub struct Sample {
     pub runnable: f64,
     /// Some thread is waiting for a disk, which more jobs would only slow down.
     pub on_disk: bool,
+    /// The job has run MPI ranks, which wait by spinning and so need a core each.
+    pub has_ranks: bool,
     pub memory: Bytes,
     /// `None` for a job whose progress shows only when it ends.
     pub progress: Option<Progress>,

@@ -16,6 +16,9 @@ pub struct Job {
     /// The user showed that the job can use several cores, by `{cores}` or by a choice of widths.
     /// Other jobs learn their width only from variables that most programs ignore.
     pub scalable: bool,
+    /// It may start with more threads than cores, and get the rest as they come free. Its width counts
+    /// threads or worker processes that sleep when idle, and the user left the choice to corun.
+    pub may_stretch: bool,
     /// The size that the user stated, relative to the app's other jobs.
     pub work: Option<f64>,
     /// The size of the files that the command names, if it names any.
@@ -77,6 +80,7 @@ impl Job {
             fingerprint,
             widths: Widths::ANY,
             scalable: false,
+            may_stretch: false,
             work: None,
             input: None,
             memory: None,
@@ -88,6 +92,11 @@ impl Job {
             demand: Demand { nodes: Some(NonZeroU32::MIN), gpus: 0, partition: None },
             particulars: None,
         }
+    }
+
+    /// Leaves the job no choice of widths, and so no stretching.
+    pub fn fix_width(&mut self, width: Cores) {
+        (self.widths, self.may_stretch) = (Widths::exactly(width), false);
     }
 
     /// How many times faster it should go than a job of weight 1, under the throughput objective.

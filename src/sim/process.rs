@@ -225,6 +225,7 @@ impl Process {
                 busy: busy / span.0,
                 runnable: runnable / span.0,
                 on_disk: false,
+                has_ranks: false,
                 memory: Bytes::ZERO,
                 progress: units.map(|units| Progress::Reported(units * jitter())),
                 gauge: gauge.flatten().map(|gauge| gauge * jitter()),

@@ -12,7 +12,7 @@ use super::spec::{JobSpec, Recipe, Run};
 use super::surroundings::Surroundings;
 use super::template::{Syntax, Template, Value, Values};
 use super::variables::WIDTH;
-use super::{Batch, app, synthetic, target};
+use super::{Batch, app, spinning, synthetic, target};
 use crate::formats::{InputError, Origin};
 use crate::model::{Cores, Fingerprint, Job, Particulars, Seconds, Widths};
 
@@ -204,7 +204,8 @@ impl Builder {
         let mut words = script.commands.iter().flat_map(|command| &command.words);
         let uses_cores = recipe.templates().any(Template::uses_cores)
             || words.any(|word| word.windows(WIDTH.len()).any(|part| part == WIDTH.as_bytes()));
-        let inferred = || match spec.parallelism(&script).literal {
+        let parallelism = spec.parallelism(&script);
+        let inferred = || match parallelism.literal {
             Some(width) if uses_cores => Widths::Range(width, Cores(u32::MAX)),
             Some(width) => Widths::exactly(width),
             None => Widths::ANY,
@@ -216,10 +217,20 @@ impl Builder {
                 origin.error("`buddies` needs an even number of cores", "allow one in `cores`")
             })?;
         }
+        let is_guarded = settings.particulars.is_service
+            || settings.particulars.target.is_some()
+            || settings.checkpoint.is_some();
+        let may_stretch = scalable
+            && !widths.is_fixed()
+            && !is_guarded
+            && !recipe.is_distributed
+            && !parallelism.has_ranks()
+            && !spinning::is_asked_for(&spec, &script);
         let values = spec.values.arguments.iter().chain(&spec.values.named);
         let folder = spec.folder(b"").unwrap_or_default();
         let id = self.batch.jobs.push(Job {
             scalable,
+            may_stretch,
             widths,
             work: settings.work.or_else(|| Some(spec.structure()?.expected_work().0)),
             input: self.sizes.total(&script, values, &folder),

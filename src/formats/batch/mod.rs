@@ -22,6 +22,7 @@ mod request;
 mod script;
 mod settings;
 mod spec;
+mod spinning;
 mod surroundings;
 pub mod synthetic;
 mod target;
@@ -45,7 +46,7 @@ pub use surroundings::Surroundings;
 pub use template::Setting;
 
 use super::InputError;
-use crate::model::{AppId, Bytes, Cores, IdVec, Job, JobId, Names, Node, Span, Widths};
+use crate::model::{AppId, Bytes, Cores, IdVec, Job, JobId, Names, Node, Span};
 
 #[derive(Debug, Default)]
 pub struct Batch {
@@ -61,7 +62,7 @@ impl Batch {
     pub fn trim_inferred_widths(&mut self, cores: Cores) {
         for (job, spec) in self.jobs.values_mut().zip(self.specs.values()) {
             if job.widths.narrowest() > cores && spec.width_is_inferred && !job.spans_nodes() {
-                job.widths = Widths::exactly(cores.max(Cores::ONE));
+                job.fix_width(cores.max(Cores::ONE));
             }
         }
     }
@@ -103,7 +104,8 @@ impl Batch {
                     "change `cores`, which counts those of all its nodes",
                 )
             })?;
-            (job.widths, job.demand.nodes) = (Widths::exactly(width), count);
+            job.fix_width(width);
+            job.demand.nodes = count;
         }
         Ok(())
     }

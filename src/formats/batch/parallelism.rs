@@ -35,6 +35,7 @@ pub struct Parallelism {
     pub sets_openmp: bool,
     /// The most nodes that an `srun` asks for.
     pub span: Option<Span>,
+    runs_gromacs: bool,
     gromacs: Option<Gromacs>,
 }
 
@@ -71,6 +72,7 @@ impl Parallelism {
                 .or(openmp_threads);
             let mut total = None;
             if call.name().starts_with("gmx") || call.name().starts_with("mdrun") {
+                self.runs_gromacs = true;
                 let per_rank = option("-ntomp");
                 total = option("-nt");
                 ranks = ranks.or(option("-ntmpi"));
@@ -93,6 +95,11 @@ impl Parallelism {
                 self.scan(&inner, openmp_threads, depth + 1);
             }
         }
+    }
+
+    /// GROMACS has ranks even without a launcher, as threads that spin.
+    pub fn has_ranks(&self) -> bool {
+        self.ranks.is_some() || self.runs_gromacs
     }
 
     /// The threads of each process when the job has `width` cores. `None` if it must not be told.

@@ -8,6 +8,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
+use crate::model::Widths;
 
 fn load_words(words: &[OsString], variables: &[(&str, &str)]) -> Result<Batch, InputError> {
     let mut surroundings = Surroundings::current(None).unwrap();
@@ -309,4 +310,30 @@ fn a_flawed_structure_names_its_line() {
         let error = load_file("jobs.toml", &format!("[[job]]\n{keys}")).unwrap_err();
         assert!(error.origin.line == Some(line) && error.to_string().contains(expected), "{error}");
     }
+}
+
+#[test]
+fn only_a_job_whose_width_is_a_choice_of_sleeping_threads_may_stretch() {
+    for (keys, expected) in [
+        ("run = 'xz -T{cores}'", true),
+        ("run = 'make -j{cores}'", true),
+        ("app = 'solver'\ncores = '1..8'", true),
+        ("synthetic = { unit_time = 1, most_cores = 8 }", true),
+        ("run = 'solver {cores}'\nenv = { OMP_WAIT_POLICY = 'PASSIVE' }", true),
+        ("run = 'solver'", false),
+        ("run = 'xz -T{cores}'\ncores = 4", false),
+        ("run = 'mpirun -n {cores} lmp'", false),
+        ("run = 'srun solver {cores}'", false),
+        ("run = 'gmx mdrun -nt {cores}'", false),
+        ("run = 'solver {cores}'\nnodes = 2", false),
+        ("run = 'solver {cores}'\nservice = true", false),
+        ("run = 'solver {cores}'\nenv = { OMP_WAIT_POLICY = 'ACTIVE' }", false),
+        ("run = 'GOMP_SPINCOUNT=infinite solver {cores}'", false),
+    ] {
+        let batch = load_file("jobs.toml", &format!("[[job]]\n{keys}")).unwrap();
+        assert_eq!(batch.jobs[JobId(0)].may_stretch, expected, "{keys}");
+    }
+    let words = [":::".into(), "solver {cores}".into()];
+    let inheriting = load_words(&words, &[("KMP_BLOCKTIME", "200")]).unwrap();
+    assert!(!inheriting.jobs[JobId(0)].may_stretch);
 }

@@ -361,6 +361,7 @@ impl LiveJob {
             busy,
             runnable: busy + waiting,
             on_disk: activity.on_disk,
+            has_ranks: false,
             memory: activity.memory,
             progress: None,
             gauge: self.gauge.as_mut().and_then(Gauge::read),

@@ -193,6 +193,7 @@ impl Rig {
                         busy,
                         runnable,
                         on_disk: false,
+                        has_ranks: false,
                         memory: self.memory(process),
                         progress: None,
                         gauge: None,
