@@ -10,7 +10,7 @@ use super::report::PageArguments;
 use super::scheduling::{SchedulingArguments, Setup};
 use super::{Exit, print_json};
 use crate::learn::Knowledge;
-use crate::live::master::{Arrival, BatchRun, Cut, Ending, Recorder};
+use crate::live::master::{Arrival, BatchRun, Cut, Ending, Readiness, Recorder};
 use crate::live::{AgentSettings, Venue, slurm};
 use crate::model::{Cluster, Event, JobId, Seconds, Status};
 use crate::report::run::{RunJson, summary};
@@ -113,6 +113,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let run = BatchRun {
         knowledge,
         specs: &batch.specs,
+        readiness: Readiness::new(&batch.jobs),
         venue: Venue { cluster: &cluster, is_slurm: setup.slurm.is_some() },
         journal,
         recorder: Recorder::start(setup.home.clone()),

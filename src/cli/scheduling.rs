@@ -119,6 +119,7 @@ impl SchedulingArguments {
         };
         let mut setup = Setup { home, folder, batch, measurements, trust, resumed, slurm };
         setup.batch.bypass(&setup.finished_earlier().into_keys().collect());
+        setup.batch.recall_awaited_inputs(&setup.measurements);
         Ok(setup)
     }
 

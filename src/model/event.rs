@@ -30,6 +30,11 @@ pub enum Event {
         job: JobId,
         savings: Savings,
     },
+    /// The jobs that it waited for have succeeded, and its input files now have this size.
+    Sized {
+        job: JobId,
+        input: Option<Bytes>,
+    },
     /// So many of the node's cores work. Jobs that were on the others are reported as struck.
     Capacity {
         node: NodeId,

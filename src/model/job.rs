@@ -21,7 +21,8 @@ pub struct Job {
     pub may_stretch: bool,
     /// The size that the user stated, relative to the app's other jobs.
     pub work: Option<f64>,
-    /// The size of the files that the command names, if it names any.
+    /// The size of the files that the command names, if it names any. While it waits for jobs that
+    /// may write them, this is their size in its last run, and `None` if it has not run before.
     pub input: Option<Bytes>,
     pub memory: Option<Bytes>,
     /// Jobs that must succeed first. They form no cycle, and none is listed twice.

@@ -32,6 +32,7 @@ mod timeshare;
 mod together;
 mod ways;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use self::pool::Pool;
@@ -54,7 +55,8 @@ const LINE_DEPTH: usize = 128;
 const LOOKAHEAD: usize = 32;
 
 pub struct Scheduler<'batch> {
-    jobs: &'batch IdVec<JobId, Job>,
+    /// They are copied only if a job's input turns out to have another size.
+    jobs: Cow<'batch, IdVec<JobId, Job>>,
     cluster: &'batch Cluster,
     settings: Settings,
     predictions: Predictions,
@@ -141,7 +143,7 @@ impl<'batch> Scheduler<'batch> {
             has_kept_ways: false,
             findings: BTreeMap::new(),
             freshly_split: Vec::new(),
-            jobs,
+            jobs: Cow::Borrowed(jobs),
             settings,
             predictions,
             queue: Queue::new(jobs, done, settings),
@@ -190,6 +192,10 @@ impl<'batch> Scheduler<'batch> {
             }
             Event::Ended { .. } | Event::Sampled { .. } | Event::Answered { .. } => {}
             Event::Inherited { job, savings } => self.checkpoints.inherit(job, savings),
+            Event::Sized { job, input } => {
+                self.jobs.to_mut()[job].input = input;
+                self.planning.outdate();
+            }
             Event::Capacity { node, cores } => {
                 self.pools[node].set_cores(cores);
                 self.actions.push(Action::Outage { node, cores });

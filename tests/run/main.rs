@@ -13,6 +13,7 @@ mod failures;
 mod generate;
 mod help;
 mod history;
+mod inputs;
 mod jobs;
 mod kills;
 mod machines;

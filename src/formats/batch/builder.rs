@@ -226,14 +226,12 @@ impl Builder {
             && !recipe.is_distributed
             && !parallelism.has_ranks()
             && !spinning::is_asked_for(&spec, &script);
-        let values = spec.values.arguments.iter().chain(&spec.values.named);
-        let folder = spec.folder(b"").unwrap_or_default();
         let id = self.batch.jobs.push(Job {
             scalable,
             may_stretch,
             widths,
             work: settings.work.or_else(|| Some(spec.structure()?.expected_work().0)),
-            input: self.sizes.total(&script, values, &folder),
+            input: self.sizes.total(&spec, &script),
             memory: settings.memory,
             retries: settings
                 .retries

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::call::{Call, Subject, is_among};
 use super::script::{Script, text};
-use super::template::Value;
+use super::spec::JobSpec;
 use crate::model::Bytes;
 
 const OUTPUT_OPTIONS: &str = "-o --out --output --outfile --output-file -out -log --log of";
@@ -15,6 +15,7 @@ const OUTPUT_OPTIONS: &str = "-o --out --output --outfile --output-file -out -lo
 /// Words that recur are back in the cache at once, and the others are not worth keeping.
 const CACHE_ENTRIES: usize = 4096;
 
+/// It remembers the sizes that it has seen, so it serves for one moment only.
 #[derive(Default)]
 pub struct InputSizes(HashMap<PathBuf, Option<Bytes>>);
 
@@ -26,17 +27,18 @@ struct Named {
 }
 
 impl InputSizes {
-    /// `folder` may be relative. `values` count even where the command uses only a part of them.
-    pub fn total<'values>(
-        &mut self,
-        script: &Script,
-        values: impl Iterator<Item = &'values Value>,
-        folder: &Path,
-    ) -> Option<Bytes> {
+    pub fn measure(&mut self, spec: &JobSpec) -> Option<Bytes> {
+        self.total(spec, &spec.marked_script())
+    }
+
+    /// `script` is the job's command. Its values count even where that uses only a part of them.
+    pub(super) fn total(&mut self, spec: &JobSpec, script: &Script) -> Option<Bytes> {
+        let values = spec.values.arguments.iter().chain(&spec.values.named);
+        let folder = spec.folder(b"").unwrap_or_default();
         let mut named = Named::default();
-        named.scan(script, folder.to_owned(), true);
+        named.scan(script, folder.clone(), true);
         let Named { mut inputs, others } = named;
-        inputs.extend(values.map(|value| join(folder, value)));
+        inputs.extend(values.map(|value| join(&folder, value)));
         inputs.sort_unstable();
         inputs.dedup();
         inputs

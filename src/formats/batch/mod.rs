@@ -39,6 +39,7 @@ use std::sync::Arc;
 pub use arguments::{Separators, is_separator};
 pub use builder::{MOST_JOBS, product};
 pub use checkpoint::{CheckpointOrder, Proof, Trigger};
+pub use input_size::InputSizes;
 pub use request::{Request, is_job_file};
 pub use settings::Settings;
 pub use spec::{Command, JobSpec};
@@ -46,7 +47,7 @@ pub use surroundings::Surroundings;
 pub use template::Setting;
 
 use super::InputError;
-use crate::model::{AppId, Bytes, Cores, IdVec, Job, JobId, Names, Node, Span};
+use crate::model::{AppId, Bytes, Cores, IdVec, Job, JobId, Measurement, Names, Node, Span};
 
 #[derive(Debug, Default)]
 pub struct Batch {
@@ -168,6 +169,20 @@ impl Batch {
         }
         for id in self.jobs.ids().filter(|id| !done.is_empty() && !done.contains(id)) {
             self.jobs[id].after = undone(&self.jobs[id].after, &behind);
+        }
+    }
+
+    /// Gives each job that has to wait the input that it had in its last run, among `measurements`.
+    /// Its files may be missing, stale or half written until those that it waits for have succeeded.
+    pub fn recall_awaited_inputs(&mut self, measurements: &[Measurement]) {
+        let mut waiting = self.jobs.values_mut().filter(|job| !job.after.is_empty()).peekable();
+        if waiting.peek().is_none() {
+            return;
+        }
+        // Measurements are oldest first, so the newest of each job stays.
+        let last = BTreeMap::from_iter(measurements.iter().map(|row| (row.job, row.input)));
+        for job in waiting {
+            job.input = last.get(&Some(job.fingerprint)).copied().flatten();
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod files;
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -22,7 +23,7 @@ const WORK_BETWEEN_FITS: Seconds = Seconds(2.0);
 const MOST_PAIRED_APPS: usize = 128;
 
 pub struct Knowledge<'batch> {
-    jobs: &'batch IdVec<JobId, Job>,
+    jobs: Cow<'batch, IdVec<JobId, Job>>,
     apps: &'batch Names<AppId>,
     cluster: &'batch Cluster,
     outlines: IdVec<AppId, Outline>,
@@ -87,7 +88,7 @@ impl<'batch> Knowledge<'batch> {
         let mut comparable = File::new(rows, trust);
         let company = comparable.fit_company(apps, &outlines);
         Self {
-            jobs,
+            jobs: Cow::Borrowed(jobs),
             apps,
             cluster,
             outlines,
@@ -147,6 +148,15 @@ impl<'batch> Knowledge<'batch> {
     /// Whether the pair's slowdown is sure and large enough to change decisions.
     pub fn acts_on(&self, pair: Pair<'_>) -> bool {
         self.company.slowdown(pair, None) != 1.0
+    }
+
+    /// Notes the input that a job's measurement is stored with. Returns the news, if it is any.
+    pub fn resize(&mut self, job: JobId, input: Option<Bytes>) -> Option<Event> {
+        if self.jobs[job].input == input {
+            return None;
+        }
+        self.jobs.to_mut()[job].input = input;
+        Some(Event::Sized { job, input })
     }
 
     /// Returns the lesson as a row to store, and the new fits that are due.

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use libc::{SIGTSTP, SIGUSR1, SIGXFSZ};
 
-use super::{Cut, Drive, Master, Purpose, Recorder};
-use crate::formats::batch::JobSpec;
+use super::{Cut, Drive, Master, Purpose, Readiness, Recorder};
+use crate::formats::batch::{InputSizes, JobSpec};
 use crate::learn::Knowledge;
 use crate::linux::process::{Pid, Signal};
 use crate::linux::signals::Signals;
@@ -21,6 +21,7 @@ use crate::store::runs::{Journal, Ledger};
 pub struct BatchRun<'batch> {
     pub knowledge: Knowledge<'batch>,
     pub specs: &'batch IdVec<JobId, JobSpec>,
+    pub readiness: Readiness<'batch>,
     pub venue: Venue<'batch>,
     pub journal: Journal,
     pub ledger: Ledger,
@@ -47,16 +48,20 @@ impl Purpose for BatchRun<'_> {
     }
 
     fn witness(&mut self, now: Seconds, action: Action, output: Output) -> Vec<Event> {
-        let mut fits = Vec::new();
+        let mut news = Vec::new();
         if let Action::Learn(lesson) = &action {
             let row;
-            (row, fits) = self.knowledge.learn(lesson);
+            (row, news) = self.knowledge.learn(lesson);
             self.recorder.record(row);
+        }
+        let mut sizes = InputSizes::default();
+        for job in self.readiness.follow(&action) {
+            news.extend(self.knowledge.resize(job, sizes.measure(&self.specs[job])));
         }
         self.journal.append(now, &action);
         self.ledger.apply(now, &action);
         self.view.show(now, action, output);
-        fits
+        news
     }
 
     fn cannot_write(&mut self, error: &str) -> String {

@@ -9,6 +9,7 @@ mod fleet;
 mod household;
 mod link;
 mod muster;
+mod readiness;
 mod recorder;
 #[cfg(test)]
 mod tests;
@@ -24,6 +25,7 @@ pub use self::drive::Drive;
 pub use self::fleet::Fleet;
 use self::fleet::News;
 pub use self::muster::{Arrival, Muster};
+pub use self::readiness::Readiness;
 pub use self::recorder::Recorder;
 use super::protocol::{Report, StartOrder};
 use super::{Notice, Output};

@@ -1,0 +1,43 @@
+//! Follows a run to tell when each job has no more jobs to wait for, so that its files can be measured.
+
+use std::collections::BTreeMap;
+
+use crate::model::{Action, IdVec, Job, JobId, Status};
+
+pub struct Readiness<'batch> {
+    jobs: &'batch IdVec<JobId, Job>,
+    /// The jobs that still wait for each job.
+    dependents: BTreeMap<JobId, Vec<JobId>>,
+    /// How many jobs each still waits for.
+    unmet: BTreeMap<JobId, usize>,
+}
+
+impl<'batch> Readiness<'batch> {
+    /// No job that is to run may wait for one that an earlier run finished.
+    pub fn new(jobs: &'batch IdVec<JobId, Job>) -> Self {
+        let mut readiness = Self { jobs, dependents: BTreeMap::new(), unmet: BTreeMap::new() };
+        for (id, job) in jobs.iter().filter(|(_, job)| !job.after.is_empty()) {
+            readiness.unmet.insert(id, job.after.len());
+            for &earlier in &job.after {
+                readiness.dependents.entry(earlier).or_default().push(id);
+            }
+        }
+        readiness
+    }
+
+    /// Returns the jobs whose wait `action` ends.
+    pub fn follow(&mut self, action: &Action) -> Vec<JobId> {
+        let awaited = match action {
+            Action::Conclude { attempt, status: Status::Succeeded, .. } => attempt.job,
+            Action::Start { attempt, .. } if self.jobs[attempt.job].is_service() => attempt.job,
+            _ => return Vec::new(),
+        };
+        let mut dependents = self.dependents.remove(&awaited).unwrap_or_default();
+        dependents.retain(|job| {
+            let unmet = self.unmet.get_mut(job).expect("it waits");
+            *unmet -= 1;
+            *unmet == 0
+        });
+        dependents
+    }
+}
