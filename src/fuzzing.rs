@@ -42,7 +42,7 @@ pub const PARSERS: [(&str, Parser); 11] = [
         if let Ok(run) = runs::read(folder) {
             drop((
                 job_table(&run, run.jobs.ids()),
-                summary(&run),
+                summary(&run, |_| None),
                 serde_json::to_string(&RunJson::new(&run)),
             ));
         }

@@ -11,13 +11,13 @@ use clap::{Arg, ArgAction, ArgMatches};
 use regex::bytes::{Regex, RegexBuilder};
 
 use crate::formats::batch::{
-    Batch, Request, Separators, Settings, Surroundings, is_job_file, is_separator,
+    Batch, Request, Separators, Settings, Surroundings, WidthUnit, is_job_file, is_separator,
 };
 use crate::formats::progress::ProgressPattern;
 use crate::formats::quantity::{parse_bytes, parse_seconds, parse_widths};
 use crate::linux::machine::find_program;
 use crate::model::{Bytes, Seconds, Widths};
-use crate::report::say;
+use crate::report::{say, words};
 
 const HEADING: &str = "Jobs (a job file's own keys take precedence)";
 
@@ -29,6 +29,9 @@ pub struct BatchArguments {
     /// Cores for each job: 4, 1..8 or 1,2,4 [default: corun chooses]
     #[arg(long, value_parser = parse_widths, help_heading = HEADING)]
     cores: Option<Widths>,
+    /// What a job runs on each of its cores: threads, processes or ranks [default: from the command]
+    #[arg(long, value_name = "KIND", help_heading = HEADING)]
+    parallelism: Option<WidthUnit>,
     /// Memory that each job needs, such as 4G
     #[arg(long, value_name = "SIZE", value_parser = parse_bytes, help_heading = HEADING)]
     memory: Option<Bytes>,
@@ -113,6 +116,7 @@ impl BatchArguments {
                 word.display()
             ));
         }
+        warn_of_inherited_threads(&batch);
         Ok(batch)
     }
 
@@ -120,6 +124,7 @@ impl BatchArguments {
         let mut settings = Settings {
             app: self.app.clone(),
             cores: self.cores.clone(),
+            width_unit: self.parallelism,
             memory: self.memory,
             timeout: self.timeout,
             retries: self.retries,
@@ -140,6 +145,21 @@ impl BatchArguments {
         }
         Ok(settings)
     }
+}
+
+/// A login profile may set these without the user knowing.
+fn warn_of_inherited_threads(batch: &Batch) {
+    let variables = batch.overruling_variables();
+    if variables.is_empty() {
+        return;
+    }
+    let names = Vec::from_iter(variables.iter().map(|&(name, _)| name)).join(" ");
+    let settings = variables.iter().map(|(name, value)| format!("{name}={}", value.display()));
+    say(format!(
+        "jobs inherit {}, so their threads will not follow their cores\n  \
+         help: run `unset {names}` first; if you mean it, give it with --env",
+        words::printable(&Vec::from_iter(settings).join(" and "))
+    ));
 }
 
 /// Only a regular file can be read a second time.

@@ -9,6 +9,7 @@ use super::policy::Workload;
 use super::report::PageArguments;
 use super::scheduling::{SchedulingArguments, Setup};
 use super::{Exit, print_json};
+use crate::formats::batch::Batch;
 use crate::learn::Knowledge;
 use crate::live::master::{Arrival, BatchRun, Cut, Ending, Readiness, Recorder};
 use crate::live::{AgentSettings, Venue, slurm};
@@ -123,7 +124,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let ending = run.run(scheduler, master);
     // However the run ended, and before Slurm is asked to start the script again.
     let drawn = page.map_or(Ok(()), |page| page.write_run(&setup.home, &roster.path));
-    let exit = conclude(&arguments, ending?)?;
+    let exit = conclude(&arguments, batch, ending?)?;
     drawn.map(|()| exit)
 }
 
@@ -171,7 +172,11 @@ fn enrol(setup: &Setup, cluster: &Cluster, arrivals: &[Arrival]) -> Result<Roste
     Ok(Roster { path, header, jobs: batch.jobs.ids().map(listing).collect() })
 }
 
-fn conclude(arguments: &Arguments, Ending { ledger, cut, warnings }: Ending) -> Result<Exit> {
+fn conclude(
+    arguments: &Arguments,
+    batch: &Batch,
+    Ending { ledger, cut, warnings }: Ending,
+) -> Result<Exit> {
     warnings.iter().for_each(say);
     let is_complete = ledger.jobs.values().all(|job| job.status == Status::Succeeded);
     let exit = match &cut {
@@ -192,7 +197,7 @@ fn conclude(arguments: &Arguments, Ending { ledger, cut, warnings }: Ending) -> 
         None => Exit::JobFailed,
     };
     if !arguments.quiet || exit != Exit::Success {
-        summary(&ledger).iter().for_each(say);
+        summary(&ledger, |job| batch.specs[job].apparent_width()).iter().for_each(say);
     }
     if arguments.json {
         print_json(&RunJson::new(&ledger))?;

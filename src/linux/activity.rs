@@ -15,6 +15,7 @@ const NOTABLE_TURNOVER: f64 = 0.2;
 #[derive(Debug, Default)]
 pub struct Activity {
     pub threads: BTreeMap<Pid, ThreadTimes>,
+    pub images: BTreeSet<Image>,
     /// Coarser than the threads' times, but it includes processes that have come and gone.
     pub cpu_time: Seconds,
     /// Memory that no file backs, which is what the kernel cannot take back.
@@ -28,6 +29,14 @@ pub struct Activity {
     /// Processes that are runnable right now. The parent of another such is left out: it has only
     /// been woken, by CONT for one, and will wait again.
     runnable_processes: u32,
+}
+
+/// A process, for as long as it runs one program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Image {
+    pub process: Pid,
+    /// The address of its environment, which an exec moves.
+    environment: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -66,6 +75,7 @@ impl Activity {
 
     fn add_process(&mut self, process: Pid, stat: &Stat) {
         self.cpu_time += own_cpu_time(stat) + ticks((stat.cutime + stat.cstime) as f64);
+        self.images.insert(Image { process, environment: stat.env_start });
         self.on_disk |= stat.state == 'D';
         self.stopped |= stat.state == 'T';
         if let Ok(pages) = StatM::from_file(format!("/proc/{process}/statm")) {

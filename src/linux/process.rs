@@ -77,15 +77,11 @@ impl Pid {
 
     /// A variable of the environment that the process was started with.
     pub fn variable(self, name: &str) -> Option<String> {
-        let environment = self.environment()?;
-        let mut entries = environment.split(|&byte| byte == 0);
-        let value =
-            entries.find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
-        Some(String::from_utf8_lossy(value).into_owned())
+        self.environment()?.get(name)
     }
 
     /// In the middle of an exec it reads as empty or cut short, so that is waited out.
-    fn environment(self) -> Option<Vec<u8>> {
+    pub fn environment(self) -> Option<Environment> {
         let began = Instant::now();
         loop {
             let environment = fs::read(format!("/proc/{self}/environ")).ok()?;
@@ -93,7 +89,7 @@ impl Pid {
             let length = stat.env_end?.saturating_sub(stat.env_start?);
             let is_whole = stat.startcode != 0 && environment.len() as u64 == length;
             if is_whole || began.elapsed() >= PATIENCE_WITH_EXEC {
-                return Some(environment);
+                return Some(Environment(environment));
             }
             thread::sleep(Duration::from_micros(200));
         }
@@ -101,6 +97,18 @@ impl Pid {
 
     pub fn reads_a_pipe(self) -> bool {
         fs::metadata(format!("/proc/{self}/fd/0")).is_ok_and(|input| input.file_type().is_fifo())
+    }
+}
+
+/// The variables that a process was started with.
+pub struct Environment(Vec<u8>);
+
+impl Environment {
+    pub fn get(&self, name: &str) -> Option<String> {
+        let mut entries = self.0.split(|&byte| byte == 0);
+        let value =
+            entries.find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
+        Some(String::from_utf8_lossy(value).into_owned())
     }
 }
 

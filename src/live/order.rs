@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
+use super::Waiting;
 use super::protocol::StartOrder;
 use super::slurm::{Hosts, job_variables};
 use crate::formats::batch::{JobSpec, Setting};
-use crate::model::{Allocation, AttemptId, CacheShare, Cluster};
+use crate::model::{Allocation, AttemptId, CacheShare, Cluster, Cores};
 
 /// Where jobs are started.
 #[derive(Clone, Copy)]
@@ -53,6 +54,10 @@ impl Venue<'_> {
             // The job's own `env` comes later, and so prevails.
             command.environment.splice(..0, job_variables(&hosts(), rotation.as_deref()));
         }
+        if is_stretched(allocation) {
+            let variables = Waiting::when_stretched().variables(|name| command.variable(name));
+            command.environment.extend(variables);
+        }
         StartOrder {
             attempt,
             mark,
@@ -62,5 +67,47 @@ impl Venue<'_> {
             hostfiles,
             log: log.into(),
         }
+    }
+}
+
+/// A job that holds no cores mostly sleeps, or takes turns under a rule of its own.
+fn is_stretched(allocation: &Allocation) -> bool {
+    allocation.held > Cores::ZERO && allocation.usable() < allocation.width
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::formats::batch::{Request, Settings, Surroundings};
+    use crate::model::{JobId, Node, NodeId};
+
+    #[test]
+    fn only_a_stretched_job_is_told_to_sleep_and_the_users_values_stay() {
+        let mut defaults = Settings::default();
+        defaults.set_variable("KMP_BLOCKTIME", "1").unwrap();
+        let request = Request {
+            words: &[":::".into(), "solver --threads {cores}".into()],
+            defaults,
+            separators: Default::default(),
+            after: &[],
+            surroundings: Surroundings::current(None).unwrap(),
+        };
+        let batch = request.load().unwrap();
+        let cluster = Cluster::new(vec![Node::default()]);
+        let command = |held| {
+            let allocation = Allocation::new(Cores(8), [(NodeId(0), Cores(held))]);
+            let papers = Papers { mark: String::new(), log: PathBuf::new(), checkpoints: None };
+            let attempt = AttemptId { job: JobId(0), number: 1 };
+            let venue = Venue { cluster: &cluster, is_slurm: false };
+            venue.order(&batch.specs[attempt.job], attempt, &allocation, papers).command
+        };
+        let (stretched, whole) = (command(2), command(8));
+        assert_eq!(command(0), whole);
+        assert_eq!(stretched.arguments, whole.arguments);
+        for name in ["GOMP_SPINCOUNT", "OPENBLAS_THREAD_TIMEOUT", "OMPI_MCA_mpi_yield_when_idle"] {
+            assert!(stretched.variable(name).is_some(), "{name}");
+            assert_eq!(whole.variable(name), std::env::var_os(name));
+        }
+        assert_eq!(stretched.variable("KMP_BLOCKTIME").unwrap(), "1");
     }
 }

@@ -183,6 +183,8 @@ pub enum Notice {
     Stopped,
     /// Processes outlived the job's command, and were ended.
     Leftovers,
+    /// It started MPI ranks that its command does not show, and each was told of too many threads.
+    ThreadedRanks { ranks: u32, threads: u32 },
 }
 
 pub fn encode(message: &impl Serialize, buffer: &mut Vec<u8>) {

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use crate::linux::waiting::{Latencies, Library};
@@ -25,6 +26,13 @@ pub struct Waiting {
 }
 
 impl Waiting {
+    /// For a job that starts with more threads than cores. A brief spin wastes little while its threads
+    /// share cores, and saves most of the sleeps once each has its own.
+    pub fn when_stretched() -> Self {
+        static LATENCIES: LazyLock<Latencies> = LazyLock::new(Latencies::measure);
+        Self { rule: Rule::Fixed, latencies: *LATENCIES, library: None }
+    }
+
     fn waiter(&self) -> Waiter {
         let Latencies { round_trip, switch, .. } = self.latencies;
         // Handling a message in shared memory is part of the round trip.

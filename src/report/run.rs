@@ -24,8 +24,9 @@ pub fn tally(ledger: &Ledger) -> String {
     if tally.is_empty() { "no jobs".to_owned() } else { tally }
 }
 
-/// A message for each failure, and then one for the whole run.
-pub fn summary(ledger: &Ledger) -> Vec<String> {
+/// A message for each failure, and then one for the whole run. `asked` gives the cores that a job's
+/// command seems to ask for.
+pub fn summary(ledger: &Ledger, asked: impl Fn(JobId) -> Option<Cores>) -> Vec<String> {
     let run = ledger.roster.id();
     let failures = || {
         ledger
@@ -38,7 +39,16 @@ pub fn summary(ledger: &Ledger) -> Vec<String> {
             if job.attempts > 1 { format!(" ({} attempts)", job.attempts) } else { String::new() };
         let (name, log) =
             (words::label(&ledger.roster.jobs[id].name), ledger.log(id).unwrap_or_default());
-        format!("{name}: {}{tries}\n  log: {}", words::verdict(job.status, job.exit), log.display())
+        let hint = match ledger.width(id).zip(asked(id)) {
+            Some((had, asked)) if had < asked => format!(
+                "\n  help: it had {}, but its command seems to ask for {asked}; \
+                 write {{cores}} for that number, or ask for more with --cores",
+                words::cores(had)
+            ),
+            _ => String::new(),
+        };
+        let verdict = words::verdict(job.status, job.exit);
+        format!("{name}: {verdict}{tries}\n  log: {}{hint}", log.display())
     };
     let mut messages: Vec<String> = failures().take(MOST_FAILURES_NAMED).map(describe).collect();
     if let unnamed @ 1.. = failures().count() - messages.len() {

@@ -130,6 +130,10 @@ pub fn notice(notice: &Notice) -> String {
             "moved itself to CPUs {cpus}, and was moved back; turn off its own pinning, or use --no-pin"
         ),
         Notice::Stopped => "has a process that is stopped, and not by corun".to_owned(),
+        Notice::ThreadedRanks { ranks, threads } => format!(
+            "started {ranks} MPI ranks, and each may run {threads} threads; \
+             use --parallelism ranks to give them one each"
+        ),
         Notice::Leftovers => {
             "left processes behind, which were ended; use `wait` to wait for them".to_owned()
         }

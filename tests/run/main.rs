@@ -24,6 +24,7 @@ mod output;
 mod pairing;
 mod placement_methods;
 mod predict;
+mod processes;
 mod profile;
 mod released;
 mod report;

@@ -11,7 +11,6 @@ use super::settings::Settings;
 use super::spec::{JobSpec, Recipe, Run};
 use super::surroundings::Surroundings;
 use super::template::{Syntax, Template, Value, Values};
-use super::variables::WIDTH;
 use super::{Batch, app, spinning, synthetic, target};
 use crate::formats::{InputError, Origin};
 use crate::model::{Cores, Fingerprint, Job, Particulars, Seconds, Widths};
@@ -111,6 +110,7 @@ impl Builder {
             };
             let mut recipe = Recipe {
                 is_distributed: false,
+                width_unit: settings.width_unit,
                 placeholders: syntax.settings.into(),
                 run,
                 synthetic: settings.synthetic.clone(),
@@ -131,7 +131,8 @@ impl Builder {
                 surroundings: self.surroundings.clone(),
             };
             let outline = recipe.script(Template::outline);
-            particulars.span = particulars.span.or_else(|| Parallelism::of(&outline, None).span);
+            particulars.span =
+                particulars.span.or_else(|| Parallelism::of(&outline, &[], None).span);
             recipe.is_distributed = particulars.span.is_some();
             Ok(Family {
                 settings,
@@ -201,16 +202,15 @@ impl Builder {
             (None, None) => app::derive(&script, &family.outline),
         };
         let stated = settings.stated_widths(origin)?;
-        let mut words = script.commands.iter().flat_map(|command| &command.words);
-        let uses_cores = recipe.templates().any(Template::uses_cores)
-            || words.any(|word| word.windows(WIDTH.len()).any(|part| part == WIDTH.as_bytes()));
         let parallelism = spec.parallelism(&script);
+        let uses_cores = parallelism.takes_width || recipe.templates().any(Template::uses_cores);
         let inferred = || match parallelism.literal {
             Some(width) if uses_cores => Widths::Range(width, Cores(u32::MAX)),
             Some(width) => Widths::exactly(width),
             None => Widths::ANY,
         };
-        let scalable = uses_cores || stated.as_ref().is_some_and(|widths| !widths.is_fixed());
+        let is_told = uses_cores || settings.width_unit.is_some();
+        let scalable = is_told || stated.as_ref().is_some_and(|widths| !widths.is_fixed());
         let mut widths = stated.unwrap_or_else(inferred);
         if settings.has_buddies {
             widths = widths.in_pairs().ok_or_else(|| {
@@ -220,7 +220,9 @@ impl Builder {
         let is_guarded = settings.particulars.is_service
             || settings.particulars.target.is_some()
             || settings.checkpoint.is_some();
+        // A program that is not told its width may size its pool from its first mask, as OpenBLAS does.
         let may_stretch = scalable
+            && (is_told || recipe.run.is_none())
             && !widths.is_fixed()
             && !is_guarded
             && !recipe.is_distributed

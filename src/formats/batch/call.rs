@@ -2,18 +2,17 @@
 
 use std::num::NonZeroU32;
 
+use super::counts::mentions_width;
 use super::script::{Script, SimpleCommand, Word, assignment, file_name, text};
-use super::template::CORES_MARK;
-use super::variables::WIDTH;
 use crate::model::Span;
 
 /// A number of ranks or threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Count {
     Literal(u32),
-    /// `{cores}`
+    /// The job's width, as `{cores}` or in another way.
     Granted,
-    /// A variable, "as many as there are", or left to a launcher.
+    /// A variable, "as many as there are", or left to Slurm.
     Unknown,
 }
 
@@ -21,13 +20,22 @@ impl Count {
     pub fn read(word: &[u8]) -> Self {
         match text(word).parse() {
             Ok(count @ 1..=1_000_000) => Self::Literal(count),
-            _ if word == CORES_MARK || text(word).contains(WIDTH) => Self::Granted,
+            _ if mentions_width(word) => Self::Granted,
             _ => Self::Unknown,
         }
     }
 
     pub fn literal(self) -> Option<u32> {
         if let Self::Literal(count) = self { Some(count) } else { None }
+    }
+
+    /// The count that stands for two commands. One that is not a number may be the whole width.
+    pub fn larger(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Literal(ours), Self::Literal(theirs)) => Self::Literal(ours.max(theirs)),
+            (Self::Literal(_), _) => other,
+            _ => self,
+        }
     }
 }
 
@@ -105,7 +113,9 @@ impl<'script> Call<'script> {
                 let after = skip_options(rest, LAUNCHER_OPTIONS, LAUNCHER_PAIRS);
                 let options = &rest[..rest.len() - after.len()];
                 let ranks = option_value(options, "-np --np -n --n --ntasks");
-                call.ranks = Some(ranks.map_or(Count::Unknown, Count::read));
+                // Open MPI fills its slots, and is told that it has one for each of the job's cores.
+                let unstated = if name == "srun" { Count::Unknown } else { Count::Granted };
+                call.ranks = Some(ranks.map_or(unstated, Count::read));
                 if name == "srun" {
                     let number = |names| Count::read(option_value(options, names)?).literal();
                     let nodes = number("-N --nodes");
@@ -200,7 +210,7 @@ pub fn option_value<'words>(words: &'words [Word], options: &str) -> Option<&'wo
         options.split(' ').find_map(|option| match word.strip_prefix(option.as_bytes())? {
             [] => words.get(index + 1).map(Vec::as_slice),
             [b'=', value @ ..] => Some(value),
-            value @ [b'0'..=b'9' | b'$' | 0, ..] if option.len() == 2 => Some(value),
+            value @ [b'0'..=b'9' | b'$' | b'`' | 0, ..] if option.len() == 2 => Some(value),
             _ => None,
         })
     })

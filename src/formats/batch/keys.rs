@@ -22,6 +22,9 @@ const KEYS: &[Key<Settings>] = &[
     ("cores", r#"4, "1..8" or [1, 2, 4]"#, |entry, job| {
         set(&mut job.cores, parse_widths(&entry.texts()?.join(",")))
     }),
+    ("parallelism", r#""threads", "processes" or "ranks""#, |entry, job| {
+        set(&mut job.width_unit, entry.text()?.parse())
+    }),
     ("nodes", r#"2 or "any""#, |entry, job| set(&mut job.particulars.span, entry.span())),
     ("work", "2.5", |entry, job| set(&mut job.work, entry.positive())),
     ("after", r#"["prepare", "build"]"#, |entry, job| {
@@ -67,6 +70,7 @@ const SYNONYMS: &[(&str, &[&str])] = &[
     ("run", &["cmd", "command", "script", "shell", "exec"]),
     ("cores", &["cpus", "cpu", "threads", "ncpus"]),
     ("after", &["depends", "depends_on", "dependencies", "deps", "needs", "requires"]),
+    ("parallelism", &["processes", "workers", "ranks", "mpi"]),
     ("memory", &["ram"]),
     ("timeout", &["walltime"]),
     ("arrival", &["submit", "submit_time", "release", "begin", "start", "delay"]),

@@ -1,14 +1,16 @@
 //! A batch of jobs, from a job file, lines or arguments.
 //!
 //! `request` picks a reader: `job_file`, `lines` or `arguments`. Each hands `Settings` to the
-//! `builder`, which expands them into jobs. `script` and `call` read a job's command, so that `app`,
-//! `parallelism` and `input_size` can infer what the user left out. `spec` makes the process.
+//! `builder`, which expands them into jobs. `script`, `call` and `counts` read a job's command, so that
+//! `app`, `parallelism`, `spinning` and `input_size` can infer what the user left out. `spec` makes the
+//! process, with its `variables`.
 
 mod app;
 mod arguments;
 mod builder;
 mod call;
 mod checkpoint;
+mod counts;
 mod cpi;
 mod formula;
 mod input_size;
@@ -29,9 +31,10 @@ mod target;
 mod template;
 #[cfg(test)]
 mod tests;
-mod variables;
+pub mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::num::NonZeroU32;
 use std::path::Path;
 use std::sync::Arc;
@@ -40,6 +43,8 @@ pub use arguments::{Separators, is_separator};
 pub use builder::{MOST_JOBS, product};
 pub use checkpoint::{CheckpointOrder, Proof, Trigger};
 pub use input_size::InputSizes;
+pub use parallelism::WidthUnit;
+pub use quoting::Quoting;
 pub use request::{Request, is_job_file};
 pub use settings::Settings;
 pub use spec::{Command, JobSpec};
@@ -184,6 +189,16 @@ impl Batch {
         for job in waiting {
             job.input = last.get(&Some(job.fingerprint)).copied().flatten();
         }
+    }
+
+    /// The inherited variables, with their values, that give some job other threads than its width calls for.
+    pub fn overruling_variables(&self) -> Vec<(&'static str, &OsString)> {
+        let Some(first) = self.specs.values().next() else { return Vec::new() };
+        let overrules = |&(name, value): &(&str, &OsString)| {
+            let mut jobs = self.jobs.values().zip(self.specs.values());
+            jobs.any(|(job, spec)| spec.is_overruled_by(name, value, &job.widths))
+        };
+        variables::inherited_thread_counts(&first.recipe.surroundings).filter(overrules).collect()
     }
 
     /// Refuses a job without a command, which can only be planned. Its files go below `home`.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::checkpoint::Etiquette;
+use super::parallelism::WidthUnit;
 use super::script::is_variable_name;
 use super::spec::Run;
 use super::synthetic;
@@ -20,6 +21,7 @@ pub struct Settings {
     /// In place of `run`.
     pub synthetic: Option<Arc<Structure>>,
     pub cores: Option<Widths>,
+    pub width_unit: Option<WidthUnit>,
     pub work: Option<f64>,
     pub after: Vec<(String, Origin)>,
     pub memory: Option<Bytes>,

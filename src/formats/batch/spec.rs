@@ -1,7 +1,7 @@
 //! How a job is started: the side of it that the scheduler never sees.
 
 use std::convert::Infallible;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,17 +9,16 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::call::Count;
 use super::checkpoint::{CheckpointOrder, Etiquette};
-use super::parallelism::Parallelism;
+use super::parallelism::{Parallelism, WidthUnit};
 use super::quoting::Quoting;
 use super::script::Script;
 use super::surroundings::Surroundings;
 use super::template::{CORES_MARK, Setting, Template, Values};
-use super::{synthetic, variables};
+use super::{counts, synthetic, variables};
 use crate::formats::progress::ProgressPattern;
 use crate::formats::{InputError, Origin};
-use crate::model::{Cores, Fingerprint, Structure};
+use crate::model::{Cores, Fingerprint, Structure, Widths};
 
 /// A process to start.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,6 +68,7 @@ pub(super) struct Recipe {
     pub checkpoint: Option<Box<Etiquette<Template, Template>>>,
     pub placeholders: Box<[Setting]>,
     pub is_distributed: bool,
+    pub width_unit: Option<WidthUnit>,
     pub surroundings: Arc<Surroundings>,
 }
 
@@ -250,9 +250,30 @@ impl JobSpec {
     }
 
     pub(super) fn parallelism(&self, marked_script: &Script) -> Parallelism {
-        let own = self.recipe.environment.iter().find(|(name, _)| name == variables::OPENMP);
-        let threads = own.map(|(_, value)| Count::read(&value.fill(&self.values, CORES_MARK)));
-        Parallelism::of(marked_script, threads)
+        let environment = (self.recipe.environment.iter())
+            .map(|(name, value)| (name.as_str(), value.fill(&self.values, CORES_MARK)));
+        Parallelism::of(marked_script, &Vec::from_iter(environment), self.recipe.width_unit)
+    }
+
+    /// The most cores that the command seems to ask for by number.
+    pub fn apparent_width(&self) -> Option<Cores> {
+        let script = self.marked_script();
+        self.parallelism(&script).literal.max(counts::likely_cores(&script))
+    }
+
+    /// Whether a job that may have `widths` inherits `name=value` where corun would give it other threads.
+    pub(super) fn is_overruled_by(&self, name: &str, value: &OsStr, widths: &Widths) -> bool {
+        let is_own = |name| self.recipe.environment.iter().any(|(own, _)| own == name);
+        if self.recipe.run.is_none() || is_own(name) {
+            return false;
+        }
+        let parallelism = self.parallelism(&self.marked_script());
+        if name == variables::OPENMP && parallelism.sets_openmp {
+            return false;
+        }
+        let ends = [Some(widths.narrowest()), widths.widest_within(Cores(u32::MAX))];
+        let mut threads = ends.into_iter().filter_map(|width| parallelism.threads(width?));
+        threads.any(|threads| value != threads.to_string().as_str())
     }
 
     pub(super) fn fingerprint(&self) -> Fingerprint {

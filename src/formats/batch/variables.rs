@@ -9,6 +9,13 @@ use crate::model::Cores;
 
 pub const OPENMP: &str = "OMP_NUM_THREADS";
 pub const WIDTH: &str = "CORUN_CORES";
+/// What corun gave the thread libraries, by which their variables are told from the user's own.
+pub const THREADS: &str = "CORUN_THREADS";
+pub const NPROC: &str = "nproc";
+/// What [`NPROC`] should print, for a job in which [`OPENMP`] would make it print another number.
+pub const NPROC_ANSWER: &str = "CORUN_NPROC";
+const RAYON: &str = "RAYON_NUM_THREADS";
+const NUMEXPR: &str = "NUMEXPR_NUM_THREADS";
 
 /// Each takes precedence over [`OPENMP`], so setting it would defeat the user's value of that.
 const OVERRIDE_OPENMP: [&str; 3] = ["OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS"];
@@ -26,32 +33,57 @@ const LAUNCHER_SETTINGS: [(&str, &str); 5] = [
     ("I_MPI_PIN", "off"),
 ];
 
+/// Without these, Open MPI 4 and 5 count the machine's cores, whatever the job's mask.
+const SLOTS: [&str; 2] = ["OMPI_MCA_orte_set_default_slots", "PRTE_MCA_prte_set_default_slots"];
+
+/// The variables for a number of threads that the user has set in corun's environment, with their values.
+pub(super) fn inherited_thread_counts(
+    surroundings: &Surroundings,
+) -> impl Iterator<Item = (&'static str, &OsString)> {
+    let names = [OPENMP, NUMEXPR, RAYON].into_iter().chain(OVERRIDE_OPENMP);
+    names.filter_map(|name| Some((name, inherited(name, surroundings)?)))
+}
+
+/// A value that equals an inherited width or number of threads was set by an outer corun, and not by the user.
+fn inherited<'value>(name: &str, surroundings: &'value Surroundings) -> Option<&'value OsString> {
+    let is_outer = |value| [WIDTH, THREADS].iter().any(|own| surroundings.variable(own) == value);
+    surroundings.variable(name).filter(|&value| !is_outer(Some(value)))
+}
+
 /// Variables for a job of `width` cores, followed by `own`, the ones that the user gave it.
-pub fn for_job(
+pub(super) fn for_job(
     width: Cores,
     parallelism: &Parallelism,
     own: Vec<(OsString, OsString)>,
     surroundings: &Surroundings,
 ) -> Vec<(OsString, OsString)> {
-    // A value that equals an inherited width was set by an outer corun, and not by the user.
-    let outer_width = surroundings.variable(WIDTH);
     let is_users = |name: &str| {
-        own.iter().any(|(key, _)| key == name)
-            || surroundings.variable(name).is_some_and(|value| Some(value) != outer_width)
+        own.iter().any(|(key, _)| key == name) || inherited(name, surroundings).is_some()
     };
     let mut wanted = vec![(WIDTH, width.to_string())];
     if let Some(threads) = parallelism.threads(width) {
         if !parallelism.sets_openmp && !is_users(OPENMP) {
             wanted.push((OPENMP, threads.to_string()));
             wanted.extend(OVERRIDE_OPENMP.map(|name| (name, threads.to_string())));
-            wanted.push(("NUMEXPR_NUM_THREADS", threads.min(MOST_NUMEXPR_THREADS).to_string()));
+            wanted.push((NUMEXPR, threads.min(MOST_NUMEXPR_THREADS).to_string()));
         }
-        wanted.push(("RAYON_NUM_THREADS", threads.to_string()));
+        wanted.extend([RAYON, THREADS].map(|name| (name, threads.to_string())));
     }
     wanted.extend(LAUNCHER_SETTINGS.map(|(name, value)| (name, value.to_owned())));
+    wanted.extend(SLOTS.map(|name| (name, parallelism.slots(width).to_string())));
     if parallelism.ranks.and_then(Count::literal).is_some_and(|ranks| ranks > width.0) {
         wanted.push(("OMPI_MCA_mpi_yield_when_idle", "1".to_owned()));
     }
     wanted.retain(|(name, _)| !is_users(name));
-    wanted.into_iter().map(|(name, value)| (name.into(), value.into())).chain(own).collect()
+    let mut all: Vec<(OsString, OsString)> =
+        wanted.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+    all.extend(own);
+    let openmp = all.iter().rfind(|(name, _)| name == OPENMP).map(|(_, threads)| threads);
+    let width = OsString::from(width.to_string());
+    let misleads =
+        openmp.or(surroundings.variable(OPENMP)).is_some_and(|threads| *threads != width);
+    if misleads && parallelism.may_count_by_nproc() {
+        all.push((NPROC_ANSWER.into(), width));
+    }
+    all
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use super::checkpoint::{Checkpointer, Need};
 use super::log::Log;
 use super::meter::{Gauge, Meter};
+use super::ranks::RankWatch;
 use super::throttle::Throttle;
 use crate::formats::batch::Command;
 use crate::linux::activity::{Activity, Sharing};
@@ -56,6 +57,7 @@ pub struct LiveJob {
     throttle: Option<Throttle>,
     meter: Meter,
     sharing: Sharing,
+    ranks: RankWatch,
     exit: Option<(Exit, Instant)>,
     killed: bool,
     working: bool,
@@ -97,6 +99,7 @@ impl LiveJob {
             throttle: None,
             meter,
             sharing: Sharing::default(),
+            ranks: RankWatch::default(),
             exit: None,
             killed: false,
             working: true,
@@ -352,6 +355,9 @@ impl LiveJob {
             return None;
         }
         let (before, earlier) = self.restart_sampling();
+        if let Some(notice) = self.ranks.look(&self.last_reading.1.images) {
+            self.notice(notice);
+        }
         let (now, activity) = &self.last_reading;
         let span = Seconds::from(*now - before);
         let times = activity.since(&earlier, span);
@@ -361,7 +367,7 @@ impl LiveJob {
             busy,
             runnable: busy + waiting,
             on_disk: activity.on_disk,
-            has_ranks: false,
+            has_ranks: self.ranks.has_ranks,
             memory: activity.memory,
             progress: None,
             gauge: self.gauge.as_mut().and_then(Gauge::read),

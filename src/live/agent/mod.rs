@@ -12,6 +12,8 @@ mod lease;
 mod load;
 pub mod log;
 mod meter;
+mod nproc;
+mod ranks;
 mod sharing;
 mod supervisor;
 mod throttle;

@@ -14,6 +14,7 @@ use super::launch::{Refusal, launch};
 use super::load::LoadWatch;
 use super::log::Log;
 use super::meter::{Gauge, Meter};
+use super::nproc;
 use super::sharing::TimeSharing;
 use crate::formats::batch::Command;
 use crate::linux::clock::thread_cpu_time;
@@ -146,6 +147,7 @@ impl Supervisor {
 
     fn start(&mut self, order: StartOrder) {
         let StartOrder { attempt, mark, mut command, cpus, class, log, hostfiles } = order;
+        nproc::correct(&mut command, log.as_ref());
         let written = hostfiles.into_iter().try_for_each(|(path, text)| std::fs::write(path, text));
         let (log, streams) = match written.and_then(|()| Log::create(log.into())) {
             Ok(files) => files,

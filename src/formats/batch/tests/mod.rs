@@ -10,6 +10,8 @@ use proptest::test_runner::{Config, RngSeed};
 use super::*;
 use crate::model::Widths;
 
+mod widths;
+
 fn load_words(words: &[OsString], variables: &[(&str, &str)]) -> Result<Batch, InputError> {
     let mut surroundings = Surroundings::current(None).unwrap();
     surroundings.variables.retain(|name, _| name == "PATH");
@@ -154,47 +156,6 @@ fn apps_look_through_wrappers() {
 }
 
 #[test]
-fn literal_counts_fix_the_width() {
-    for (command, width) in [
-        ("mpirun -np 4 lmp", Some(4)),
-        ("OMP_NUM_THREADS=2 mpirun -n 3 lmp", Some(6)),
-        ("export OMP_NUM_THREADS=3; ./solve", Some(3)),
-        ("tar c . | xz -T4", Some(4)),
-        ("sh -c 'make -j 5'", Some(5)),
-        ("gmx mdrun -ntmpi 2 -ntomp 4", Some(8)),
-        ("head -n 4 a | sort -n -T 4", None),
-        ("xz -T0 a", None),
-        ("mpirun -n {cores} lmp -n 4", None),
-    ] {
-        let expected = width.map_or(Widths::ANY, |width| Widths::exactly(Cores(width)));
-        assert_eq!(line(command).jobs[JobId(0)].widths, expected, "{command}");
-    }
-    let mut batch = line("make -j64");
-    batch.fit(&[crate::model::Node { cores: Cores(2), ..Default::default() }]).unwrap();
-    assert_eq!(batch.jobs[JobId(0)].widths, Widths::exactly(Cores(2)));
-    let mut stated = load_file("a.toml", "[[job]]\nrun = 'make'\ncores = 64").unwrap();
-    assert!(stated.fit(&[crate::model::Node { cores: Cores(2), ..Default::default() }]).is_err());
-}
-
-#[test]
-fn ranks_are_not_threads_and_the_users_count_wins() {
-    for (command, threads) in [
-        ("python3 a.py", Some("8")),
-        ("mpirun -n {cores} a", Some("1")),
-        ("mpirun -n 2 a", Some("4")),
-        ("gmx mdrun -ntomp 2", Some("2")),
-        ("gmx mdrun -nt {cores}", None),
-        ("OMP_NUM_THREADS=2 a", None),
-    ] {
-        for name in ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"] {
-            assert_eq!(variable(&line(command), 8, name).as_deref(), threads, "{command}");
-        }
-    }
-    let batch = load_words(&[":::".into(), "a".into()], &[("OMP_NUM_THREADS", "2")]).unwrap();
-    assert_eq!(variable(&batch, 8, "OPENBLAS_NUM_THREADS"), None);
-}
-
-#[test]
 fn input_counts_what_is_read_and_not_what_is_written() {
     let folder = tempfile::tempdir().unwrap();
     for (name, size) in [("a", 1), ("b", 10), ("c", 100), ("out", 1000), ("tool.py", 10_000)] {
@@ -310,30 +271,4 @@ fn a_flawed_structure_names_its_line() {
         let error = load_file("jobs.toml", &format!("[[job]]\n{keys}")).unwrap_err();
         assert!(error.origin.line == Some(line) && error.to_string().contains(expected), "{error}");
     }
-}
-
-#[test]
-fn only_a_job_whose_width_is_a_choice_of_sleeping_threads_may_stretch() {
-    for (keys, expected) in [
-        ("run = 'xz -T{cores}'", true),
-        ("run = 'make -j{cores}'", true),
-        ("app = 'solver'\ncores = '1..8'", true),
-        ("synthetic = { unit_time = 1, most_cores = 8 }", true),
-        ("run = 'solver {cores}'\nenv = { OMP_WAIT_POLICY = 'PASSIVE' }", true),
-        ("run = 'solver'", false),
-        ("run = 'xz -T{cores}'\ncores = 4", false),
-        ("run = 'mpirun -n {cores} lmp'", false),
-        ("run = 'srun solver {cores}'", false),
-        ("run = 'gmx mdrun -nt {cores}'", false),
-        ("run = 'solver {cores}'\nnodes = 2", false),
-        ("run = 'solver {cores}'\nservice = true", false),
-        ("run = 'solver {cores}'\nenv = { OMP_WAIT_POLICY = 'ACTIVE' }", false),
-        ("run = 'GOMP_SPINCOUNT=infinite solver {cores}'", false),
-    ] {
-        let batch = load_file("jobs.toml", &format!("[[job]]\n{keys}")).unwrap();
-        assert_eq!(batch.jobs[JobId(0)].may_stretch, expected, "{keys}");
-    }
-    let words = [":::".into(), "solver {cores}".into()];
-    let inheriting = load_words(&words, &[("KMP_BLOCKTIME", "200")]).unwrap();
-    assert!(!inheriting.jobs[JobId(0)].may_stretch);
 }
