@@ -32,6 +32,11 @@ CORUN_RUNS = ("corun, first run", "corun, second run", "corun, third run")
 TARGETS = {CORUN_RUNS[0]: 1.25, CORUN_RUNS[2]: 1.05}
 PROFILED = "corun, after profile"
 PROFILED_TARGETS = {PROFILED: 0.9}
+TWO_LEVELS_TARGETS = {CORUN_RUNS[0]: 1.2}
+
+# Threads and ranks that spin can be a hundred times slower on crowded cores. A hand setting is
+# stopped once it has taken this many times as long as another, since it cannot be the best.
+PATIENCE = 4
 
 
 def python_jobs(bench: Bench, script: str, source: str, count: int) -> list[str]:
@@ -43,10 +48,14 @@ def threads(bench: Bench) -> list[str]:
     return python_jobs(bench, "eigh.py", EIGH, 3 * bench.cores)
 
 
-def tail(bench: Bench) -> list[str]:
+def write_text(bench: Bench, name: str, words: int) -> None:
     generator = random.Random(0)
     vocabulary = [generator.randbytes(4).hex() for _ in range(5000)]
-    bench.write_lines("words.txt", generator.choices(vocabulary, k=200_000 * bench.cores))
+    bench.write_lines(name, generator.choices(vocabulary, k=words))
+
+
+def tail(bench: Bench) -> list[str]:
+    write_text(bench, "words.txt", 200_000 * bench.cores)
     # At its default block size, xz would give a file this small to one thread.
     compress = "xz -T{cores} --block-size=256KiB --keep --force words.txt"
     return [*python_jobs(bench, "eigh.py", EIGH, bench.cores), compress]
@@ -95,7 +104,13 @@ def hand_settings(bench: Bench, lines: list[str]) -> dict[str, Command]:
     one_thread = unbound | dict.fromkeys(THREAD_VARIABLES, "1")
     return {
         "parallel, one at a time": bench.parallel(at_width(cores), 1, {}),
-        f"parallel, {cores} at once": bench.parallel(at_width(cores), cores, unbound),
+        # These oversubscribe: every job takes all the cores, by `{cores}` or by BLAS's default.
+        **{
+            f"parallel, {count} at once, all threads": bench.parallel(
+                at_width(cores), count, unbound
+            )
+            for count in (2, cores)
+        },
         f"parallel, {cores} at once, one thread": bench.parallel(at_width(1), cores, one_thread),
     }
 
@@ -107,13 +122,13 @@ def compare(name: str, bench: Bench) -> None:
     jobs = bench.write_lines(f"{name}.txt", lines)
     by_hand = hand_settings(bench, lines)
     # Fills the page cache, so that whoever goes first does not pay for it.
-    bench.seconds(list(by_hand.values())[-1])
+    limit = PATIENCE * bench.seconds(list(by_hand.values())[-1])
 
     # Settings take turns, so that a slow minute on the host falls on all of them.
     times: dict[str, list[float]] = defaultdict(list)
     for _ in range(bench.repeats):
         for label, command in by_hand.items():
-            times[label].append(bench.seconds(command))
+            times[label].append(bench.seconds_within(limit, command))
         with bench.fresh_corun(jobs) as corun:
             for label in CORUN_RUNS:
                 times[label].append(bench.seconds(corun))
@@ -123,3 +138,22 @@ def compare(name: str, bench: Bench) -> None:
                 times[PROFILED].append(bench.seconds(corun))
     best = min(statistics.median(times[label]) for label in by_hand)
     bench.compare_times(times, best, PROFILED_TARGETS if batch.profiled else TARGETS)
+
+
+def two_levels(bench: Bench) -> None:
+    """One job is several times as long as the other, and only running them can show that."""
+    bench.heading("xz", "2 jobs: xz -6 and xz -0 of one text")
+    write_text(bench, "text", 2_000_000 * bench.cores)
+    compress = "xz -{} -T{cores} --block-size=1MiB -c text >/dev/null"
+    levels = [":::", "6", "0"]
+    all_threads = compress.replace("{cores}", str(bench.cores))
+    by_hand = "parallel, 2 at once, all threads"
+    parallel = Command(["parallel", "--plain", "-j2", all_threads, *levels])
+
+    times: dict[str, list[float]] = defaultdict(list)
+    for _ in range(bench.repeats):
+        times[by_hand].append(bench.seconds(parallel))
+        with bench.fresh_corun(compress, *levels) as corun:
+            for label in CORUN_RUNS:
+                times[label].append(bench.seconds(corun))
+    bench.compare_times(times, statistics.median(times[by_hand]), TWO_LEVELS_TARGETS)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import shutil
 import statistics
@@ -23,6 +24,9 @@ MPI_PERMISSIONS = {
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_hwloc_base_use_hwthreads_as_cpus": "1",
 }
+
+# The status with which `timeout` says that it stopped its command.
+TIMED_OUT = 124
 
 
 class BenchError(Exception):
@@ -51,17 +55,19 @@ class Bench:
         return name
 
     @contextmanager
-    def fresh_corun(self, jobs: str) -> Iterator[Command]:
+    def fresh_corun(self, *jobs: str) -> Iterator[Command]:
         """`corun run` with no flags, and a state folder that starts empty."""
         with tempfile.TemporaryDirectory(dir=self.folder) as home:
-            yield Command([str(self.corun), "run", jobs], {"CORUN_HOME": home})
+            yield Command([str(self.corun), "run", *jobs], {"CORUN_HOME": home})
 
     def parallel(self, jobs: str, at_once: int, variables: Mapping[str, str]) -> Command:
         return Command(["parallel", "--plain", f"-j{at_once}", "::::", jobs], variables)
 
     @contextmanager
-    def running(self, command: Command) -> Iterator["subprocess.Popen[bytes]"]:
-        """Starts `command`, waits for it when the block ends, and insists that it succeeded."""
+    def running(
+        self, command: Command, statuses: Sequence[int] = (0,)
+    ) -> Iterator["subprocess.Popen[bytes]"]:
+        """Starts `command`, waits for it when the block ends, and insists on one of `statuses`."""
         # corun leaves a thread count alone if the user has set it.
         inherited = {key: value for key, value in os.environ.items() if key not in THREAD_VARIABLES}
         with tempfile.TemporaryFile() as output:
@@ -74,7 +80,7 @@ class Bench:
                 stderr=output,
             ) as process:
                 yield process
-            if process.returncode != 0:
+            if process.returncode not in statuses:
                 output.seek(0)
                 ending = output.read()[-2000:].decode(errors="replace")
                 words = " ".join(command.words)
@@ -85,6 +91,14 @@ class Bench:
         with self.running(command):
             pass
         return time.perf_counter() - start
+
+    def seconds_within(self, limit: float, command: Command) -> float:
+        """Infinite if the command had to be stopped after `limit` seconds."""
+        words = ["timeout", "--foreground", f"{limit:.3f}", *command.words]
+        start = time.perf_counter()
+        with self.running(Command(words, command.variables), (0, TIMED_OUT)) as process:
+            pass
+        return math.inf if process.returncode == TIMED_OUT else time.perf_counter() - start
 
     def result(self, *words: str) -> dict[str, Any]:
         """What corun prints with --json. Its state folder is the benchmark's own."""
@@ -105,18 +119,24 @@ class Bench:
         if not met:
             self.missed.append(f"{self.part}, {label}")
 
+    def ratio_row(self, label: str, figures: str, ratio: float, target: float | None) -> None:
+        figures = f"{figures} {ratio:5.2f}x"
+        if target is None:
+            self.row(label, figures)
+        else:
+            self.row(label, figures, f"{target:.2f}x", ratio <= target)
+
     def compare_times(
         self, times: Mapping[str, list[float]], baseline: float, targets: Mapping[str, float]
     ) -> None:
         """Prints each median, its range, and its ratio to `baseline`."""
         for label, samples in times.items():
             median = statistics.median(samples)
-            ratio = median / baseline
-            figures = f"{median:6.2f} s ({min(samples):5.2f} to {max(samples):5.2f}) {ratio:5.2f}x"
-            if label in targets:
-                self.row(label, figures, f"{targets[label]:.2f}x", ratio <= targets[label])
+            if math.isinf(median):
+                self.row(label, "stopped, as it took too long")
             else:
-                self.row(label, figures)
+                figures = f"{median:6.2f} s ({min(samples):5.2f} to {max(samples):5.2f})"
+                self.ratio_row(label, figures, median / baseline, targets.get(label))
 
 
 def public_data() -> Path:
@@ -137,10 +157,13 @@ def build() -> Path:
 
 
 def main(
-    description: str | None, parts: Mapping[str, Callable[[Bench], None]], repeats: int
+    description: str | None,
+    parts: Mapping[str, Callable[[Bench], None]],
+    repeats: int,
+    own_options: Sequence[argparse.ArgumentParser] = (),
 ) -> int:
     """The command line of every benchmark. Returns 1 if a target is missed."""
-    parser = argparse.ArgumentParser(description=description)
+    parser = argparse.ArgumentParser(description=description, parents=own_options)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument(
         "--repeats", type=int, default=repeats, help="runs or seeds behind a figure"
