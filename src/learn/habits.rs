@@ -34,11 +34,13 @@ pub fn learn(rows: &[&Measurement]) -> Profile {
 
     let recent = || by_recency.iter().rev().map(|(_, habits)| habits);
     let loads = recent().filter_map(|habits| habits.load).take(RECENT_ROWS_OF_APP).collect();
-    let rooms = recent().take(RECENT_JOBS_FOR_ROOM).map(|habits| habits.room).collect();
+    let rooms = recent().take(RECENT_JOBS_FOR_ROOM).map(|own| (own.room, own.extra_threads));
+    // `None` sorts first, so the median is a number only when most jobs need room.
+    let (room, extra_threads) = quantile(rooms.collect(), 0.5, Ord::cmp).unwrap_or_default();
     let habits = Habits {
         load: quantile(loads, LOAD_QUANTILE, f64::total_cmp),
-        // `None` sorts first, so the median is a number only when most jobs need room.
-        room: quantile(rooms, 0.5, Ord::cmp).flatten(),
+        room,
+        extra_threads,
         peak_memory,
     };
     Profile { habits, largest_input, seen: seen.into_iter().collect(), ..Profile::default() }
@@ -47,10 +49,15 @@ pub fn learn(rows: &[&Measurement]) -> Profile {
 /// Takes the most of recent runs, since expecting too little of a job is the costly mistake.
 fn of_job<'rows>(rows: impl DoubleEndedIterator<Item = &'rows Measurement> + Clone) -> Habits {
     let latest = || rows.clone().rev();
+    let shown = rows.clone().fold(None, |shown: Option<(Cores, Cores)>, row| {
+        let extra = |room: Cores| room.saturating_sub(row.cores.unwrap_or(Cores::ONE));
+        row.room.map(|room| (room, extra(room))).or(shown.filter(|&(room, _)| fills(row, room)))
+    });
     Habits {
         load: latest().filter_map(|row| row.load).take(LATEST_ROWS_OF_JOB).reduce(f64::max),
         peak_memory: latest().filter_map(|row| row.peak_memory).take(LATEST_ROWS_OF_JOB).max(),
-        room: rows.fold(None, |room, row| row.room.or(room.filter(|&room| fills(row, room)))),
+        room: shown.map(|(room, _)| room),
+        extra_threads: shown.map_or(Cores::ZERO, |(_, extra)| extra),
     }
 }
 

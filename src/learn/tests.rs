@@ -213,6 +213,15 @@ fn an_app_sleeps_only_if_nearly_all_its_jobs_do() {
 }
 
 #[test]
+fn room_is_kept_with_the_threads_beyond_the_width_that_showed_it() {
+    let shown = Measurement { room: Some(Cores(20)), ..run(1, 16, 1.0) };
+    let profile = learn(&[shown]);
+    for habits in [profile.habits, profile.seen[&Fingerprint(1)].habits] {
+        assert_eq!((habits.room, habits.extra_threads), (Some(Cores(20)), Cores(4)));
+    }
+}
+
+#[test]
 fn room_lasts_while_it_is_used() {
     let shown = |job| Measurement { room: Some(Cores(4)), ..run(job, 1, 1.0) };
     let room_after = |width, load| {

@@ -88,7 +88,7 @@ impl Action {
         use RegrantCause::*;
         match self {
             Self::Regrant { cause, .. } => {
-                !matches!(cause, Crowded | Idle | Foreign | Resumed | Cache | Levelled)
+                !matches!(cause, Crowded | Idle | Foreign | Resumed | Cache | Levelled | Regrouped)
             }
             Self::Start { reason, .. } => matches!(reason.order, OrderReason::Recovers),
             Self::Checkpoint { cause, .. } => cause.stops(),
@@ -157,6 +157,8 @@ pub enum RegrantCause {
     OtherNode,
     /// It shares CPUs, and goes to those that fewer jobs have.
     Levelled,
+    /// It trades CPUs, so that the node's jobs share fewer cores and span fewer domains.
+    Regrouped,
 }
 
 impl RegrantCause {
@@ -165,7 +167,14 @@ impl RegrantCause {
         use RegrantCause::*;
         matches!(
             self,
-            Crowded | Foreign | Resumed | MoreCores | BiggerCore | MadeWay(_) | OtherNode
+            Crowded
+                | Foreign
+                | Resumed
+                | MoreCores
+                | BiggerCore
+                | MadeWay(_)
+                | OtherNode
+                | Regrouped
         )
     }
 }

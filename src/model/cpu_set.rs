@@ -59,6 +59,12 @@ impl CpuSet {
         self.combine(other, |ours, theirs| ours & theirs)
     }
 
+    /// The size of the intersection, without the allocation that building it takes on a big machine.
+    pub fn overlap(&self, other: &Self) -> Cores {
+        let shared = self.words.iter().zip(&other.words).map(|(ours, theirs)| ours & theirs);
+        Cores(shared.map(u64::count_ones).sum())
+    }
+
     pub fn difference(&self, other: &Self) -> Self {
         self.combine(other, |ours, theirs| ours & !theirs)
     }

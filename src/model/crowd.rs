@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{AppId, Cores};
+use super::{AppId, Cores, DomainSizes};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Crowd {
@@ -50,6 +50,22 @@ impl Crowd {
 
     pub(super) fn groups(&self) -> &[Group] {
         &self.groups
+    }
+
+    /// What the average neighbour of one of the crowd's jobs counts.
+    pub(super) fn usual_weight(&self, own: AppId, sizes: DomainSizes) -> f64 {
+        let (mut jobs, mut cores, mut width) = (0, Cores::ZERO, 0.0);
+        for group in &self.groups {
+            (jobs, cores) = (jobs + group.jobs, cores + group.cores);
+            if group.app == own {
+                width = group.cores.as_f64() / f64::from(group.jobs);
+            }
+        }
+        let others = cores.as_f64() - width;
+        if jobs < 2 || others <= 0.0 {
+            return 1.0;
+        }
+        sizes.usual_weight(width, others, f64::from(jobs - 1))
     }
 
     /// Each app, and how many of its jobs there are.

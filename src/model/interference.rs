@@ -2,8 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use smallvec::SmallVec;
+
 use super::crowd::Group;
-use super::{AppId, Cores, Crowd, DenseId};
+use super::{AppId, Cores, Crowd, DenseId, DomainSizes};
+
+/// The delays of this many of a job's worst neighbours add up in full.
+const FULLY_COUNTED: f64 = 3.0;
 
 /// The slowdowns among some apps on one kind of machine. Other apps neither suffer nor disturb.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -13,6 +18,8 @@ pub struct Interference {
     places: Vec<Option<u32>>,
     /// A row for each victim.
     slowdowns: Vec<f64>,
+    /// `None` where all neighbours count the same.
+    domain_sizes: Option<DomainSizes>,
 }
 
 impl Interference {
@@ -32,7 +39,13 @@ impl Interference {
             places[app.index()] = Some(place);
         }
         let cells = kept.iter().flat_map(|&victim| kept.iter().map(move |&other| (victim, other)));
-        Self { apps, places, slowdowns: cells.map(|(victim, other)| rows[victim][other]).collect() }
+        let slowdowns = cells.map(|(victim, other)| rows[victim][other]).collect();
+        Self { apps, places, slowdowns, domain_sizes: None }
+    }
+
+    /// On a machine whose larger crowds spread over several caches or NUMA nodes, or share cores.
+    pub fn with_domains(self, domain_sizes: Option<DomainSizes>) -> Self {
+        Self { domain_sizes, ..self }
     }
 
     /// With one pair as it was just seen to be.
@@ -41,6 +54,7 @@ impl Interference {
         Self::new(&Vec::from_iter(apps), |one, other| {
             if (one, other) == (victim, neighbour) { slowdown } else { self.pair(one, other) }
         })
+        .with_domains(self.domain_sizes)
     }
 
     /// The apps that suffer or disturb.
@@ -65,16 +79,14 @@ impl Interference {
         (self.pair(one, other) + self.pair(other, one)).is_finite()
     }
 
-    /// The slowdown of one of the crowd's own jobs.
+    /// The slowdown of one of the crowd's own jobs, wherever it may be placed.
     pub fn slowdown(&self, victim: AppId, crowd: &Crowd) -> f64 {
         if self.place(victim).is_none() {
             return 1.0;
         }
-        combined_slowdown(
-            crowd
-                .neighbours_of(victim)
-                .map(|(app, jobs)| (self.pair(victim, app), f64::from(jobs))),
-        )
+        let weight = self.domain_sizes.map_or(1.0, |sizes| crowd.usual_weight(victim, sizes));
+        let each = |(app, jobs)| (self.pair(victim, app), f64::from(jobs) * weight);
+        combined_slowdown(crowd.neighbours_of(victim).map(each))
     }
 
     /// As [`Self::slowdown`], for jobs of any size: a measured pair is taken to fill a node, so each
@@ -100,18 +112,24 @@ impl Interference {
 /// A job's time beside several neighbours, relative to its time alone. Each neighbour is given by
 /// the slowdown that it causes as the only one, and by its presence (see [`super::Neighbour`]).
 ///
-/// Measurements are of pairs, so the rest is assumed: delays add up, as they do in a queue for one
-/// saturated resource, while help does not.
+/// Measurements are of pairs, so the rest is assumed: the delays of the worst few neighbours add
+/// up, and further ones add only their [`queueing`]. Help does not add up.
 pub fn combined_slowdown(neighbours: impl IntoIterator<Item = (f64, f64)>) -> f64 {
     let (mut presence, mut delay, mut helpers, mut log_help) = (0.0, 0.0, 0.0, 0.0);
+    let (mut worst, mut queued) = (Worst::default(), 0.0);
     for (slowdown, share) in neighbours.into_iter().filter(|&(_, share)| share > 0.0) {
         presence += share;
-        if slowdown >= 1.0 {
+        if slowdown > 1.0 {
             delay += share * (slowdown - 1.0);
-        } else {
+            queued += share * queueing(slowdown - 1.0);
+            worst.offer(slowdown - 1.0, share);
+        } else if slowdown < 1.0 {
             helpers += share;
             log_help += share * slowdown.ln();
         }
+    }
+    if presence > FULLY_COUNTED && delay.is_finite() {
+        delay = queued + worst.beyond_queueing();
     }
     if presence == 0.0 || delay == f64::INFINITY || helpers == 0.0 && presence.fract() == 0.0 {
         return 1.0 + delay;
@@ -125,8 +143,55 @@ pub fn combined_slowdown(neighbours: impl IntoIterator<Item = (f64, f64)>) -> f6
     1.0 / ((1.0 - part) * speed_beside(whole) + part * speed_beside(whole + 1.0))
 }
 
+/// The part of a pair's `delay` that every further neighbour adds again.
+///
+/// Two jobs that halve each other's speed take turns at one resource, and so would any number. A
+/// small delay is mostly of another kind, such as data lost from a cache, which can be lost only
+/// once. The cube passes smoothly from one case to the other.
+fn queueing(delay: f64) -> f64 {
+    delay.min(delay * delay * delay)
+}
+
+/// The largest delays and their presences, in falling order, as far as they count in full.
+#[derive(Default)]
+struct Worst {
+    delays: SmallVec<[(f64, f64); 8]>,
+    presence: f64,
+}
+
+impl Worst {
+    fn offer(&mut self, delay: f64, presence: f64) {
+        let place =
+            self.delays.iter().rposition(|&(known, _)| known >= delay).map_or(0, |at| at + 1);
+        if place == self.delays.len() && self.presence >= FULLY_COUNTED {
+            return;
+        }
+        self.delays.insert(place, (delay, presence));
+        self.presence += presence;
+        while let [_, .., (_, least)] = self.delays[..]
+            && self.presence - least >= FULLY_COUNTED
+        {
+            self.delays.pop();
+            self.presence -= least;
+        }
+    }
+
+    fn beyond_queueing(&self) -> f64 {
+        let mut left = FULLY_COUNTED;
+        let counted = self.delays.iter().map(|&(delay, presence)| {
+            let presence = presence.min(left);
+            left -= presence;
+            presence * (delay - queueing(delay))
+        });
+        counted.sum()
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     fn assert_slowdown(neighbours: &[(f64, f64)], expected: f64) {
@@ -145,6 +210,37 @@ mod tests {
     #[test]
     fn streams_that_saturate_a_resource_share_it_equally() {
         assert_slowdown(&[(2.0, 3.0)], 4.0);
+        assert_slowdown(&[(2.0, 63.0)], 64.0);
+    }
+
+    #[test]
+    fn small_delays_add_up_at_first_and_then_saturate() {
+        assert_slowdown(&[(1.5, 1.0), (1.2, 1.0)], 1.7);
+        assert_slowdown(&[(1.1, 63.0)], 1.0 + 3.0 * 0.1 + 60.0 * 0.001);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_crowd_is_as_its_jobs_one_by_one_and_no_job_lessens_it(
+            apps in prop::collection::vec((1.0..2.5_f64, 1..4_usize), 1..30),
+            newcomer in 1.0..2.5_f64,
+        ) {
+            let crowd = || apps.iter().map(|&(slowdown, jobs)| (slowdown, jobs as f64));
+            let jobs = apps.iter().flat_map(|&(slowdown, jobs)| vec![slowdown - 1.0; jobs]);
+            let mut delays = Vec::from_iter(jobs);
+            delays.sort_by(|left, right| right.total_cmp(left));
+            let (worst, rest) = delays.split_at(delays.len().min(3));
+            let rest = rest.iter().map(|delay| delay.min(delay.powi(3)));
+            let expected = 1.0 + worst.iter().sum::<f64>() + rest.sum::<f64>();
+            prop_assert!((combined_slowdown(crowd()) - expected).abs() < 1e-9);
+            prop_assert!(combined_slowdown(crowd().chain([(newcomer, 1.0)])) >= expected - 1e-9);
+        }
     }
 
     #[test]

@@ -44,7 +44,8 @@ impl Measurement {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Neighbour {
     pub app: String,
-    /// The mean number of its jobs that ran alongside: 0.5 for one job during half of the run.
+    /// The mean number of its jobs that ran alongside: 0.5 for one job during half of the run. Each
+    /// counts by what it shared (see [`super::Vicinity`]).
     pub presence: f64,
 }
 

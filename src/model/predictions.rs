@@ -78,7 +78,7 @@ impl Predictions {
                 curve: profile.curve.as_ref().map(|curve| (curve, size)),
                 cache: profile.ways.as_ref().map(CacheResponse::Measured),
                 has_met_others: profile.has_met_others,
-                habits,
+                habits: habits.for_job(job),
             }
         });
         let measured = measured.unwrap_or_default();
@@ -157,6 +157,11 @@ impl Expectation<'_> {
 
     /// The cores that the job should hold when it is told `width`.
     pub fn cores_held(&self, width: Cores) -> Cores {
-        if self.sleeps() { Cores::ZERO } else { width.max(self.habits.room.unwrap_or_default()) }
+        let Habits { room, extra_threads, .. } = self.habits;
+        if self.sleeps() {
+            Cores::ZERO
+        } else {
+            (width + extra_threads).max(room.unwrap_or_default())
+        }
     }
 }

@@ -49,6 +49,8 @@ pub struct Habits {
     pub load: Option<f64>,
     /// The cores that its threads need, whatever width it is told.
     pub room: Option<Cores>,
+    /// The threads that it runs beyond its width. See [`Self::for_job`].
+    pub extra_threads: Cores,
     pub peak_memory: Option<Bytes>,
 }
 

@@ -7,8 +7,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Allocation, Cache, CacheShare, Cluster, Crowd, Expectation, Job, MachineId, NodeId,
-    Predictions, combined_slowdown,
+    Allocation, AppId, Cache, CacheShare, Cluster, Cores, CpuSet, Crowd, DomainSizes, Expectation,
+    Interference, Job, MachineId, NodeId, Predictions, Topology, Vicinity, combined_slowdown,
 };
 
 /// Jobs that compete for the same ways, and their cores.
@@ -18,6 +18,36 @@ struct Rivals {
     cores: f64,
 }
 
+/// A node's jobs of one app and width.
+struct Peers {
+    app: AppId,
+    width: Cores,
+    /// Their number, with each counted by the part of the time that it runs.
+    presence: f64,
+    cpus: CpuSet,
+}
+
+/// A job's slowdown beside its neighbours, where they are. It is itself among the `peers`.
+fn placed_slowdown(
+    known: &Interference,
+    topology: Option<&Topology>,
+    (job, allocation): (&Job, &Allocation),
+    peers: &[Peers],
+) -> f64 {
+    let vicinity = Vicinity::of(topology, allocation.cpus.as_ref());
+    combined_slowdown(peers.iter().map(|peers| {
+        let is_own = (peers.app, peers.width) == (job.app, allocation.width);
+        let weight = match (&vicinity, &allocation.cpus) {
+            (Some(vicinity), Some(own)) => {
+                vicinity.weight(&peers.cpus.difference(own), peers.width)
+            }
+            _ => 1.0,
+        };
+        let presence = peers.presence - if is_own { allocation.presence() } else { 0.0 };
+        (known.pair(job.app, peers.app), presence * weight)
+    }))
+}
+
 impl Predictions {
     /// Whether [`Self::slowdowns`] can say more than the interference of each node's machine.
     pub fn is_intricate<'batch>(
@@ -25,15 +55,28 @@ impl Predictions {
         cluster: &Cluster,
         jobs: impl Iterator<Item = &'batch Job> + Clone,
     ) -> bool {
+        let has_domains = |topology| DomainSizes::of(topology).is_some();
         self.minds_cache(jobs.clone())
+            || self.has_interference()
+                && cluster.nodes.values().any(|node| has_domains(node.topology.as_ref()))
             || jobs.into_iter().any(|job| job.target().is_some() || job.script().is_some())
             || cluster.nodes.ids().any(|node| cluster.core_types(node).next().is_some())
     }
 
     /// A job's slowdown among `crowd` as pairs show it, or `None` if it was never timed in company.
     pub fn paired(&self, job: &Job, machine: MachineId, crowd: &Crowd) -> Option<f64> {
+        self.paired_by(job, machine, crowd, |known| known.slowdown(job.app, crowd))
+    }
+
+    fn paired_by(
+        &self,
+        job: &Job,
+        machine: MachineId,
+        crowd: &Crowd,
+        slowdown: impl FnOnce(&Interference) -> f64,
+    ) -> Option<f64> {
         let known = self.interference(machine).filter(|known| known.place(job.app).is_some());
-        let slowdown = known.map(|known| known.slowdown(job.app, crowd));
+        let slowdown = known.map(slowdown);
         let has_company = crowd.neighbours_of(job.app).next().is_some();
         let is_timed = self.expect(job, machine).has_met_others;
         slowdown
@@ -52,10 +95,20 @@ impl Predictions {
         let node = &cluster.nodes[node];
         let domain = |allocation: &Allocation| node.domain_of(allocation.cpus.as_ref());
         let class = |allocation: &Allocation| Some(allocation.cache?.class()?.number);
-        let mut crowd = Crowd::default();
+        let (mut crowd, mut peers) = (Crowd::default(), Vec::<Peers>::new());
         let (mut by_domain, mut by_class) = (BTreeMap::new(), BTreeMap::new());
         for &(job, allocation) in tenants {
-            crowd.add(job.app, allocation.width);
+            let (app, width) = (job.app, allocation.width);
+            crowd.add(app, width);
+            let (presence, cpus) =
+                (allocation.presence(), allocation.cpus.clone().unwrap_or_default());
+            match peers.binary_search_by_key(&(app, width), |peers| (peers.app, peers.width)) {
+                Ok(place) => {
+                    peers[place].presence += presence;
+                    peers[place].cpus = peers[place].cpus.union(&cpus);
+                }
+                Err(place) => peers.insert(place, Peers { app, width, presence, cpus }),
+            }
             for rivals in [
                 by_domain.entry(domain(allocation)).or_insert(Rivals::default()),
                 by_class.entry((domain(allocation), class(allocation))).or_default(),
@@ -64,7 +117,6 @@ impl Predictions {
                 rivals.cores += allocation.real_width() * allocation.presence();
             }
         }
-        let has_holds = tenants.iter().any(|(_, allocation)| allocation.duty.is_some());
         let slowdown = |&(job, allocation): &(&Job, &Allocation)| {
             let (machine, cores) = (cluster.machine_for(allocation), allocation.real_width());
             let expectation = self.expect(job, machine);
@@ -74,15 +126,9 @@ impl Predictions {
                 expectation.cache_factor(cores, part)
             };
             let unsplit = among(1.0, by_domain[&domain(allocation)]);
-            let part_time = || {
-                let others = tenants.iter().filter(|(_, other)| !std::ptr::eq(*other, allocation));
-                let known = self.interference(machine)?;
-                Some(combined_slowdown(
-                    others.map(|(other, its)| (known.pair(job.app, other.app), its.presence())),
-                ))
-            };
-            let paired = self.paired(job, machine, &crowd);
-            let paired = paired.map(|paired| has_holds.then(part_time).flatten().unwrap_or(paired));
+            let paired = self.paired_by(job, machine, &crowd, |known| {
+                placed_slowdown(known, node.topology.as_ref(), (job, allocation), &peers)
+            });
             let confined = match allocation.cache {
                 None => return paired.unwrap_or(unsplit),
                 Some(CacheShare::Fraction(fraction)) => {

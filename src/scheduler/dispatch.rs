@@ -4,7 +4,7 @@ use super::{LOOKAHEAD, Scheduler};
 use crate::model::{
     Allocation, Bytes, Cores, JobId, NodeId, OrderReason, Reason, Seconds, WidthReason,
 };
-use crate::policy::admit::{MEMORY_MARGIN, Ramp};
+use crate::policy::admit::MEMORY_MARGIN;
 use crate::policy::order::{Reservation, Task};
 use crate::policy::split::share_of_surplus;
 
@@ -218,10 +218,9 @@ impl Scheduler<'_> {
         let (job, pool) = (&self.jobs[id], &self.pools[node]);
         let learned =
             || Some(self.predictions.expect(job, pool.machine).habits.peak_memory? * MEMORY_MARGIN);
-        job.memory.or_else(learned).unwrap_or_else(|| match self.ramps.get(&job.app) {
-            _ if !self.settings.ramp_up => Bytes::ZERO,
-            Some(ramp) => ramp.allowance(),
-            None => Ramp::new(pool.memory(), self.now).allowance(),
+        job.memory.or_else(learned).unwrap_or_else(|| match self.settings.ramp_up {
+            true => self.ramps.allowance(job.app, self.running.contains_key(&id), pool.memory()),
+            false => Bytes::ZERO,
         })
     }
 
@@ -294,7 +293,7 @@ impl Scheduler<'_> {
         let possible = [width, task.thrifty_width()]
             .into_iter()
             .find(|&width| width <= free && task.seconds(width).is_finite());
-        possible.map_or(Fit::No, |width| Fit::Now { width, held: width, reason })
+        possible.map_or(Fit::No, |width| Fit::Now { width, held: held(width).min(free), reason })
     }
 
     /// Where no plan can say, jobs share the cores that would otherwise stay idle.

@@ -2,6 +2,7 @@
 
 use super::Scheduler;
 use crate::model::{Cores, CpuSet, Expectation, JobId, MachineId, NodeId, Seconds};
+use crate::policy::admit::Sleepers;
 use crate::policy::order::Task;
 
 impl Scheduler<'_> {
@@ -12,12 +13,39 @@ impl Scheduler<'_> {
 
     pub(super) fn task_on(&self, id: JobId, machine: MachineId) -> Task<'_> {
         let job = &self.jobs[id];
-        let mut expectation = self.predictions.expect(job, machine);
+        let mut expectation = self.expect(id, machine);
         if let Some((curve, size)) = &mut expectation.curve {
             *size *= self.checkpoints.attempt_part(id, curve, *size);
         }
         let hazard = Some(&self.settings.hazard).filter(|hazard| hazard.exists());
         Task { guess: self.queue.intent(id).guess, hazard, ..Task::new(id, job, expectation) }
+    }
+
+    /// What is predicted of a job, or presumed of one that is about to start.
+    pub(super) fn expect(&self, id: JobId, machine: MachineId) -> Expectation<'_> {
+        let job = &self.jobs[id];
+        let mut expectation = self.predictions.expect(job, machine);
+        if let Some(load) = self.sleepers.presumed_load(job.app)
+            && expectation.habits.load.is_none()
+            && job.widths.narrowest() == Cores::ONE
+            && !job.is_protected()
+        {
+            expectation.habits.load = Some(load);
+        }
+        expectation
+    }
+
+    /// Only a `-j` above the cores says that jobs are expected to wait. Otherwise one that sleeps
+    /// may well be a launcher whose ranks are about to start.
+    pub(super) fn presume_sleepers(&mut self) {
+        let invites_sleepers =
+            self.settings.slots.is_some_and(|slots| Cores(slots) > self.cluster.cores());
+        if invites_sleepers && self.queue.ready().len() > 0 && self.open_slots() > 0 {
+            let running = self.running.iter();
+            self.sleepers = Sleepers::new(
+                running.map(|(&job, own)| (self.jobs[job].app, own.appetite.state())),
+            );
+        }
     }
 
     /// The kind of core that a job runs on, or else the first.

@@ -6,7 +6,6 @@ use crate::model::{
     Action, Allocation, AttemptId, CheckpointCause, Cores, CpuSet, Exit, Habits, JobId, NodeId,
     OrderReason, Outcome, Parting, PauseCause, Reason, Seconds, Status,
 };
-use crate::policy::admit::Ramp;
 use crate::policy::remedy::Watch;
 
 impl Scheduler<'_> {
@@ -19,7 +18,8 @@ impl Scheduler<'_> {
         mut reason: Reason,
     ) {
         let machine = self.pools[allocation.node].machine;
-        let habits = self.predictions.expect(&self.jobs[job], machine).habits;
+        let habits = self.expect(job, machine).habits;
+        self.sleepers.note_start(self.jobs[job].app);
         // The line keeps all the books that rigid jobs need.
         if !self.settings.replay {
             self.book(job, &mut allocation, region, habits);
@@ -36,6 +36,7 @@ impl Scheduler<'_> {
             reason.order = OrderReason::Retry;
         }
         let mut running = Box::new(Running::new(attempt, allocation.clone(), habits, self.now));
+        running.appetite.tolerate(self.jobs[job].tolerated_threads(allocation.width));
         let watch = |target| Box::new(Watch::new(target, self.settings.revises(), self.now));
         running.watch = self.jobs[job].target().map(watch);
         running.is_unseen = self.jobs[job].span().is_some();
@@ -75,9 +76,7 @@ impl Scheduler<'_> {
         }
         pool.jobs.insert(job);
         if self.settings.ramp_up && self.jobs[job].memory.or(habits.peak_memory).is_none() {
-            self.ramps
-                .entry(self.jobs[job].app)
-                .or_insert_with(|| Ramp::new(pool.memory(), self.now));
+            self.ramps.note_start(self.jobs[job].app, pool.memory(), self.now);
         }
     }
 
@@ -192,9 +191,11 @@ impl Scheduler<'_> {
         }
         let Outcome { exit, cache_use, .. } = *outcome;
         self.actions.push(Action::Conclude { attempt, status, exit, retry, cache_use });
-        if let Some(ramp) = self.ramps.get_mut(&self.jobs[job].app) {
-            ramp.observe_end(outcome.peak_memory, status == Status::Succeeded);
-        }
+        self.ramps.observe_end(
+            self.jobs[job].app,
+            outcome.peak_memory,
+            status == Status::Succeeded,
+        );
         self.planning.earn();
 
         if status == Status::Succeeded {

@@ -8,6 +8,7 @@ mod dispatch;
 mod expectations;
 mod in_line;
 mod lifecycle;
+mod masks;
 mod matches;
 mod moves;
 mod neighbours;
@@ -44,7 +45,7 @@ use crate::model::{
     Action, AppId, AttemptId, Cluster, Cores, Event, IdVec, Job, JobId, MachineId, NodeId,
     PauseCause, Predictions, Sample, Seconds,
 };
-use crate::policy::admit::Ramp;
+use crate::policy::admit::{Ramps, Sleepers};
 use crate::policy::order::Line;
 use crate::policy::pair::Mix;
 use crate::policy::place::Floor;
@@ -69,7 +70,8 @@ pub struct Scheduler<'batch> {
     /// Taken out while it asks the scheduler about jobs.
     line: Option<Box<Line>>,
     running: BTreeMap<JobId, Box<Running>>,
-    ramps: BTreeMap<AppId, Ramp>,
+    ramps: Ramps,
+    sleepers: Sleepers,
     /// When running jobs reach their timeouts. Paused jobs are not here.
     deadlines: BTreeSet<(Seconds, JobId)>,
     planning: replan::Budget,
@@ -153,7 +155,8 @@ impl<'batch> Scheduler<'batch> {
                 .map(|(id, node)| Pool::new(node, cluster.machine_of(id)))
                 .collect(),
             running: BTreeMap::new(),
-            ramps: BTreeMap::new(),
+            ramps: Ramps::default(),
+            sleepers: Sleepers::default(),
             deadlines: BTreeSet::new(),
             planning: replan::Budget::default(),
             mixing: None,
@@ -247,10 +250,16 @@ impl<'batch> Scheduler<'batch> {
             if !self.settings.replay {
                 self.replan_if_due();
             }
-            timer = self.dispatch().min(self.rebalance_where_due());
+            if adjusts_holdings {
+                self.presume_sleepers();
+            }
+            timer = self.dispatch();
+            self.sleepers = Sleepers::default();
+            timer = timer.min(self.rebalance_where_due());
             self.end_services_if_in_the_way();
             for node in self.pools.ids().take_while(|_| adjusts_holdings) {
                 self.fill_big_cores(node);
+                self.regroup(node);
                 if self.has_targets && self.pools[node].has_changed {
                     self.enforce_holds(node);
                 }
@@ -306,9 +315,7 @@ impl<'batch> Scheduler<'batch> {
             let company = pool.crowd.neighbours_of(app).collect();
             running.pace.observe(now, progress, company, pool.crowd_since);
         }
-        if let Some(ramp) = self.ramps.get_mut(&app) {
-            ramp.observe(now, sample.span, sample.memory);
-        }
+        self.ramps.observe(app, now, sample.span, sample.memory);
         self.watch(job, sample);
     }
 

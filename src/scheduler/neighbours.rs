@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::Scheduler;
-use crate::model::{Cores, JobId, NodeId, OrderReason, Seconds};
+use super::running::Overlap;
+use crate::model::{Cores, JobId, NodeId, OrderReason, Seconds, Vicinity};
 use crate::policy::pair::{Candidate, is_worth_joining, loss_beside};
 
 impl Scheduler<'_> {
@@ -39,11 +40,17 @@ impl Scheduler<'_> {
             return;
         }
         let pool = &self.pools[leaving.allocation.node];
-        let mut company = BTreeMap::new();
+        let topology = self.cluster.nodes[leaving.allocation.node].topology.as_ref();
+        let vicinity = Vicinity::of(topology, leaving.allocation.cpus.as_ref());
+        let mut company: BTreeMap<_, Overlap> = BTreeMap::new();
         for &other in pool.jobs.iter().filter(|&&other| other != job) {
             let staying = self.running.get_mut(&other).expect("a pool lists running jobs");
             if !staying.evicted {
-                let together = self.now - staying.joined.max(joined);
+                let near = vicinity.as_ref().zip(staying.allocation.cpus.as_ref());
+                let weight =
+                    near.map_or(1.0, |(vicinity, cpus)| vicinity.weight(cpus, cpus.count()));
+                let time = self.now - staying.joined.max(joined);
+                let together = Overlap { time, weighted: time * weight };
                 *staying.company.entry(app).or_default() += together;
                 *company.entry(self.jobs[other].app).or_default() += together;
             }

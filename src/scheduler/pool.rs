@@ -6,7 +6,7 @@ use crate::model::{
     Allocation, Bytes, Cache, Conditions, Cores, CpuSet, Crowd, JobId, MachineId, Node, Seconds,
     Topology,
 };
-use crate::policy::place::choose_cpus;
+use crate::policy::place::{Holding, Leeway, choose_cpus, keep_cpus, regroup};
 
 pub struct Pool {
     pub machine: MachineId,
@@ -37,6 +37,8 @@ struct Layout {
     avoided: CpuSet,
     /// Spreads the jobs that share CPUs.
     turn: usize,
+    /// Whether threads could spread when the jobs were last regrouped. `None` once CPUs have changed hands.
+    regrouped: Option<bool>,
 }
 
 impl Pool {
@@ -46,6 +48,7 @@ impl Pool {
             unheld: topology.cpus.clone(),
             avoided: CpuSet::default(),
             turn: 0,
+            regrouped: None,
         };
         Self {
             machine,
@@ -72,7 +75,10 @@ impl Pool {
         if let Some(layout) = &mut self.layout {
             // When every CPU is taken there is nowhere to keep off to, and the kernel shares them out.
             let all_taken = layout.topology.cpus.is_subset(&conditions.foreign);
-            layout.avoided = if all_taken { CpuSet::default() } else { conditions.foreign };
+            let avoided = if all_taken { CpuSet::default() } else { conditions.foreign };
+            if avoided != layout.avoided {
+                (layout.avoided, layout.regrouped) = (avoided, None);
+            }
         }
         self.unsettled = true;
         self.usable() != before
@@ -143,7 +149,7 @@ impl Pool {
                     quiet.union(&choose_cpus(&layout.topology, &busy, missing, &kept.union(&quiet)))
                 }
             };
-            layout.unheld = layout.unheld.difference(&added);
+            layout.exchange(&CpuSet::default(), &added);
             allocation.cpus = Some(kept.union(&added));
         }
         allocation.held += count;
@@ -156,8 +162,8 @@ impl Pool {
             return;
         }
         if let (Some(layout), Some(cpus)) = (&mut self.layout, &mut allocation.cpus) {
-            let kept: CpuSet = cpus.iter().take(count.0 as usize).collect();
-            layout.unheld = layout.unheld.union(&cpus.difference(&kept));
+            let kept = keep_cpus(&layout.topology, cpus, count);
+            layout.exchange(cpus, &kept);
             if !kept.is_empty() {
                 *cpus = kept;
             }
@@ -165,6 +171,28 @@ impl Pool {
         self.held -= allocation.held - count;
         allocation.held = count;
         self.unsettled = true;
+    }
+
+    /// Whether trades could gain anything that they could not the last time that this was asked.
+    pub fn take_regrouping_due(&mut self, spreads: bool) -> bool {
+        self.layout.as_mut().is_some_and(|layout| {
+            layout.regrouped.replace(spreads) != Some(spreads) && !layout.topology.is_flat()
+        })
+    }
+
+    /// Trades CPUs among `holdings`, and with the free ones.
+    pub fn regroup(&mut self, holdings: &mut [Holding], leeway: Leeway) {
+        let Some(layout) = &mut self.layout else { return };
+        let all = |holdings: &[Holding]| {
+            holdings.iter().fold(CpuSet::default(), |all, holding| all.union(&holding.cpus))
+        };
+        let before = all(holdings);
+        // No job is to be handed a CPU that other work is using.
+        if before.intersection(&layout.avoided).is_empty() {
+            regroup(&layout.topology, &layout.quiet(), holdings, leeway);
+            layout.exchange(&before, &all(holdings));
+            layout.regrouped = Some(leeway.spreads);
+        }
     }
 
     /// As many CPUs as it has cores, close together.
@@ -198,13 +226,18 @@ impl Pool {
         }
         let kept = cpus.difference(&contested);
         let added = choose_cpus(&layout.topology, &quiet, contested.count(), &kept);
-        layout.unheld = layout.unheld.union(&contested).difference(&added);
+        layout.exchange(&contested, &added);
         *cpus = kept.union(&added);
         true
     }
 }
 
 impl Layout {
+    fn exchange(&mut self, freed: &CpuSet, taken: &CpuSet) {
+        self.unheld = self.unheld.union(freed).difference(taken);
+        self.regrouped = None;
+    }
+
     fn quiet(&self) -> CpuSet {
         self.unheld.difference(&self.avoided)
     }

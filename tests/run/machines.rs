@@ -19,6 +19,7 @@ struct Report {
     topology: Topology,
     grant_order: Vec<u32>,
     grants: Vec<Cpus>,
+    halves: [Cpus; 2],
 }
 
 #[derive(Deserialize)]
@@ -100,6 +101,7 @@ fn captured_machines_agree_with_hwloc() {
         check_topology(&report, &root);
         check_core_types(&report.topology, &root);
         check_grants(&report);
+        check_halves(&report);
     }
 }
 
@@ -161,6 +163,24 @@ fn check_core_types(topology: &Topology, root: &Path) {
         expected.push(topology.cpus.clone());
     }
     assert_eq!(topology.core_types, expected);
+}
+
+/// Two jobs that fill the machine share at most one core, and one domain of each level for each core type.
+fn check_halves(report: &Report) {
+    let (topology, [first, second]) = (&report.topology, &report.halves);
+    println!("halves: {first:?} {second:?}");
+    assert_eq!(first | second, topology.cpus);
+    assert!(first.is_disjoint(second) && first.len().abs_diff(second.len()) <= 1);
+    let shared = |level: &[Cpus]| {
+        level.iter().filter(|own| !own.is_disjoint(first) && !own.is_disjoint(second)).count()
+    };
+    assert!(shared(&topology.cores) <= 1, "{first:?} and {second:?} share cores");
+    for level in [&topology.caches, &topology.numa_nodes, &topology.packages] {
+        assert!(
+            shared(level) <= topology.core_types.len(),
+            "{first:?} and {second:?} in {level:?}"
+        );
+    }
 }
 
 fn check_grants(report: &Report) {

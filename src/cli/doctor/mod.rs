@@ -14,7 +14,7 @@ use super::{Exit, print_json};
 use crate::linux::machine::{Machine, Storage, find_program};
 use crate::linux::resctrl::Resctrl;
 use crate::model::{Bytes, Cores, CpuId, CpuSet, Topology};
-use crate::policy::place::choose_cpus;
+use crate::policy::place::{Holding, Leeway, choose_cpus, regroup};
 use crate::store::Home;
 
 /// With less room than this, the logs of an ordinary run may not fit.
@@ -51,6 +51,8 @@ struct Report {
     grant_order: Vec<CpuId>,
     /// What one job gets on the idle machine, at widths that double.
     grants: Vec<CpuSet>,
+    /// What two jobs get that each take half of the CPUs.
+    halves: Vec<CpuSet>,
     resctrl: CacheReport,
     abilities: Vec<Ability>,
 }
@@ -117,6 +119,7 @@ impl Report {
             topology: machine.topology.clone(),
             grant_order: node.topology.as_ref().map(grant_order).unwrap_or_default(),
             grants: node.topology.as_ref().map(lone_grants).unwrap_or_default(),
+            halves: node.topology.as_ref().map(halves).unwrap_or_default(),
             resctrl,
             abilities,
         }
@@ -252,6 +255,16 @@ fn lone_grants(topology: &Topology) -> Vec<CpuSet> {
         .take_while(|&width| width <= topology.cpus.count())
         .map(|width| choose_cpus(topology, &topology.cpus, width, &CpuSet::default()))
         .collect()
+}
+
+fn halves(topology: &Topology) -> Vec<CpuSet> {
+    let half = Cores(topology.cpus.count().0.div_ceil(2));
+    let first = choose_cpus(topology, &topology.cpus, half, &CpuSet::default());
+    let second = topology.cpus.difference(&first);
+    let mut holdings = [first, second].map(|cpus| Holding { cpus, is_new: true });
+    let leeway = Leeway { spreads: true, crosses_caches: true };
+    regroup(topology, &CpuSet::default(), &mut holdings, leeway);
+    holdings.into_iter().map(|holding| holding.cpus).filter(|cpus| !cpus.is_empty()).collect()
 }
 
 fn counted(level: &[CpuSet]) -> String {

@@ -13,8 +13,8 @@ use super::company::{Company, is_comparable};
 use super::lending::by_capacity;
 use super::{Pair, Slowdowns, Trust, evidence, fit_profile};
 use crate::model::{
-    AppId, Bytes, Cluster, Cores, Event, IdVec, Interference, Job, JobId, Kernel, Lesson,
-    MachineId, Measurement, Names, Neighbour, Predictions, Profile, Seconds, WayCurve,
+    AppId, Bytes, Cluster, Cores, DomainSizes, Event, IdVec, Interference, Job, JobId, Kernel,
+    Lesson, MachineId, Measurement, Names, Neighbour, Predictions, Profile, Seconds, WayCurve,
 };
 
 /// Fitting slowdowns takes milliseconds, so jobs must have run for this long since the last time.
@@ -260,7 +260,10 @@ impl<'batch> Knowledge<'batch> {
                 || self.company.is_given_neighbour(&self.apps[app])
         };
         let apps = most_numerous(self.outlines.ids().filter(measured), &self.outlines);
-        Arc::new(Interference::new(&apps, |victim, neighbour| {
+        let mut nodes = self.cluster.nodes.iter();
+        let node = nodes.find(|&(id, _)| self.cluster.machines_of(id).contains(&machine));
+        let sizes = DomainSizes::of(node.and_then(|(_, node)| node.topology.as_ref()));
+        let interference = Interference::new(&apps, |victim, neighbour| {
             // Given times that stand in for this machine's bring their pairs with them.
             let file = self.files.get(&(victim, machine)).filter(|file| file.trust == Trust::Given);
             let lender = file.and_then(|file| file.lender.as_ref()).map(|(name, _)| name.as_str());
@@ -271,7 +274,8 @@ impl<'batch> Knowledge<'batch> {
             };
             self.company.slowdown(pair, self.outlines[victim].narrowest)
                 * self.company.caution(pair)
-        }))
+        });
+        Arc::new(interference.with_domains(sizes))
     }
 }
 

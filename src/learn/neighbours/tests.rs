@@ -99,6 +99,20 @@ fn neighbours_that_came_and_went_are_told_apart() {
 }
 
 #[test]
+fn pairs_are_learned_from_large_crowds() {
+    let mut lab = Lab::new(4, 0.02);
+    for run in 0..200 {
+        // A batch's last jobs have few neighbours, and the others have dozens.
+        let most = if run % 4 == 0 { 2.0 } else { 32.0 };
+        let [heavy, light] = [(); 2].map(|()| lab.random.random_range(0.0..most));
+        let slowdown = combined_slowdown([(1.4, heavy), (1.1, light)]);
+        lab.run("victim", run / 4, &[("heavy", heavy), ("light", light)], 10.0 * slowdown);
+    }
+    assert_near(belief(&lab.fit(), "victim", "heavy"), 1.4, 0.03);
+    assert_near(belief(&lab.fit(), "victim", "light"), 1.1, 0.03);
+}
+
+#[test]
 fn different_jobs_are_not_compared() {
     let mut lab = Lab::new(3, 0.03);
     lab.run("app", 1, &[], 1.0);

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use smallvec::SmallVec;
 
-use super::{lowest_shared, overlap};
+use super::lowest_shared;
 use crate::model::{Cores, CpuSet, Topology};
 
 /// A partition of the CPUs: by cache, by NUMA node or by package.
@@ -21,7 +21,7 @@ pub fn choose(topology: &Topology, mut pool: CpuSet, count: Cores, near: &CpuSet
     for level in levels.iter().filter(|_| !near.is_empty()) {
         let nearby = level
             .iter()
-            .filter(|domain| overlap(domain, near) > Cores::ZERO)
+            .filter(|domain| domain.overlap(near) > Cores::ZERO)
             .fold(CpuSet::default(), |all, domain| all.union(domain))
             .intersection(&pool);
         if chosen.count() + nearby.count() >= count {
@@ -49,11 +49,11 @@ pub fn choose(topology: &Topology, mut pool: CpuSet, count: Cores, near: &CpuSet
 }
 
 fn divides(level: Level, pool: &CpuSet) -> bool {
-    level.iter().filter(|domain| overlap(domain, pool) > Cores::ZERO).nth(1).is_some()
+    level.iter().filter(|domain| domain.overlap(pool) > Cores::ZERO).nth(1).is_some()
 }
 
 fn roomiest<'topology>(level: Level<'topology>, pool: &CpuSet) -> Option<&'topology CpuSet> {
-    level.iter().min_by_key(|domain| Reverse(overlap(domain, pool)))
+    level.iter().min_by_key(|domain| Reverse(domain.overlap(pool)))
 }
 
 /// A domain with room for `count`, from the finest level that has one. The best needs the fewest
@@ -66,11 +66,11 @@ fn tightest_fit<'topology>(
 ) -> Option<&'topology CpuSet> {
     levels.iter().enumerate().find_map(|(depth, level)| {
         let (finer, coarser) = (&levels[..depth], &levels[depth + 1..]);
-        level.iter().filter(|domain| overlap(domain, pool) >= count).min_by_key(|domain| {
+        level.iter().filter(|domain| domain.overlap(pool) >= count).min_by_key(|domain| {
             let spans =
                 finer.iter().rev().map(|level| span(level, &pool.intersection(domain), count));
             let holes = coarser.iter().map(|level| hole_around(level, domain, pool));
-            spans.chain([overlap(domain, pool).0]).chain(holes).collect::<SmallVec<[u32; 3]>>()
+            spans.chain([domain.overlap(pool).0]).chain(holes).collect::<SmallVec<[u32; 3]>>()
         })
     })
 }
@@ -78,7 +78,7 @@ fn tightest_fit<'topology>(
 /// The fewest domains of `level` that hold `count` CPUs of `pool`.
 fn span(level: Level, pool: &CpuSet, count: Cores) -> u32 {
     let mut rooms: SmallVec<[Cores; 32]> =
-        level.iter().map(|domain| overlap(domain, pool)).collect();
+        level.iter().map(|domain| domain.overlap(pool)).collect();
     rooms.sort_unstable();
     let mut missing = count;
     let mut domains = 0;
@@ -93,5 +93,5 @@ fn span(level: Level, pool: &CpuSet, count: Cores) -> u32 {
 fn hole_around(level: Level, inner: &CpuSet, pool: &CpuSet) -> u32 {
     lowest_shared(inner, pool)
         .and_then(|cpu| level.iter().find(|domain| domain.contains(cpu)))
-        .map_or(0, |domain| overlap(domain, pool).0)
+        .map_or(0, |domain| domain.overlap(pool).0)
 }

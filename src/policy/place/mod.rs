@@ -2,17 +2,22 @@
 //!
 //! `seating` chooses nodes and core types from predictions, and `floor` for jobs in a line. Among a
 //! node's CPUs, three preferences apply in turn, and each decides only what the one before left open: cores
-//! that are least busy, then one core type, then few cache, NUMA and package domains.
+//! that are least busy, then one core type, then few cache, NUMA and package domains. `regroup` then
+//! mends what choosing for one job at a time leaves untidy.
 
 mod apportion;
 mod compact;
 mod floor;
+mod regroup;
 pub mod seating;
 #[cfg(test)]
 mod tests;
 
+use std::cmp::Reverse;
+
 pub use self::apportion::{Needs, apportion};
 pub use self::floor::{Claim, Floor, Plot, Room, Shape};
+pub use self::regroup::{Holding, Leeway, regroup};
 use crate::model::{Cores, CpuId, CpuSet, Topology};
 
 /// Chooses `count` CPUs out of `free`, or all of `free` if there are no more. Other CPUs are busy.
@@ -40,6 +45,24 @@ pub fn choose_cpus(topology: &Topology, free: &CpuSet, count: Cores, keep: &CpuS
     held.difference(keep)
 }
 
+/// The `count` CPUs of `held` that a shrinking job keeps: the fastest, and of those the ones in the
+/// domains and cores of which it has most. So it stays near its memory, and frees whole cores.
+pub fn keep_cpus(topology: &Topology, held: &CpuSet, count: Cores) -> CpuSet {
+    if count == Cores::ZERO {
+        return CpuSet::default();
+    }
+    let mut levels = [&topology.packages, &topology.numa_nodes, &topology.caches, &topology.cores];
+    levels.sort_by_key(|level| level.len());
+    let mut cpus = Vec::from_iter(held.iter());
+    cpus.sort_by_cached_key(|&cpu| {
+        let find = |level: &[CpuSet]| level.iter().position(|domain| domain.contains(cpu));
+        let rank =
+            |level: &Vec<CpuSet>| find(level).map(|own| (Reverse(level[own].overlap(held)), own));
+        (find(&topology.core_types), levels.map(rank))
+    });
+    cpus.into_iter().take(count.0 as usize).collect()
+}
+
 /// One free CPU from each of the cores that have the fewest busy threads. A second thread adds
 /// far less than a second core does, so siblings wait until no core is idle. Then the job's own
 /// cores come first, as that slows nobody else.
@@ -48,8 +71,8 @@ fn on_least_busy_cores(topology: &Topology, free: &CpuSet, held: &CpuSet) -> Cpu
     let mut candidates = CpuSet::default();
     for core in &topology.cores {
         let Some(cpu) = lowest_shared(core, free) else { continue };
-        let busy = core.count() - overlap(core, free);
-        let crowding = (busy, busy - overlap(core, held));
+        let busy = core.count() - core.overlap(free);
+        let crowding = (busy, busy - core.overlap(held));
         if least.is_none_or(|least| crowding < least) {
             least = Some(crowding);
             candidates = CpuSet::default();
@@ -68,24 +91,16 @@ fn of_one_type(topology: &Topology, candidates: &CpuSet, count: Cores, held: &Cp
     topology
         .core_types
         .iter()
-        .filter(|kind| overlap(kind, candidates) > Cores::ZERO)
+        .filter(|kind| kind.overlap(candidates) > Cores::ZERO)
         .min_by_key(|kind| {
-            let fits = overlap(kind, candidates) >= count;
-            (!fits, fits && overlap(kind, held) == Cores::ZERO)
+            let fits = kind.overlap(candidates) >= count;
+            (!fits, fits && kind.overlap(held) == Cores::ZERO)
         })
         .map_or_else(|| candidates.clone(), |kind| kind.intersection(candidates))
 }
 
-/// The size of the intersection, without the allocation that building it takes on a big machine.
-fn overlap(left: &CpuSet, right: &CpuSet) -> Cores {
-    Cores(shared_words(left, right).map(u64::count_ones).sum())
-}
-
 fn lowest_shared(left: &CpuSet, right: &CpuSet) -> Option<CpuId> {
-    let (word, index) = shared_words(left, right).zip(0..).find(|&(word, _)| word != 0)?;
+    let shared = left.words().iter().zip(right.words()).map(|(left, right)| left & right);
+    let (word, index) = shared.zip(0..).find(|&(word, _)| word != 0)?;
     Some(CpuId(index * 64 + word.trailing_zeros()))
-}
-
-fn shared_words(left: &CpuSet, right: &CpuSet) -> impl Iterator<Item = u64> {
-    left.words().iter().zip(right.words()).map(|(left, right)| left & right)
 }

@@ -2,10 +2,12 @@
 
 use std::cmp::Ordering;
 
-use crate::model::{Cores, Habits, SLEEPY_LOAD, Sample, Seconds};
+use crate::model::{Cores, Habits, SLEEPY_LOAD, Sample, Seconds, thread_margin};
 
 /// How long a job must show more threads than cores before it counts.
 const PATIENCE_TO_GROW: Seconds = Seconds(0.19);
+/// However long a sample is, it may have caught one burst, or waits that began before it.
+const LEAST_SAMPLES: u32 = 2;
 /// Launchers sleep for a few tenths of a second before their ranks start.
 const PATIENCE_TO_SHRINK: Seconds = Seconds(0.45);
 /// A job that kept its cores busy last time is given longer to get going.
@@ -19,13 +21,32 @@ const TOLERATED_WAITING: f64 = 0.2;
 pub struct Appetite {
     width: Cores,
     need: Cores,
-    /// A different need, and for how long the samples have shown at least that much change.
-    trend: Option<(Cores, Seconds)>,
+    /// The threads beyond its width that get no cores.
+    tolerated: Cores,
+    trend: Option<Trend>,
     patience_to_grow: Seconds,
     patience_to_shrink: Seconds,
     grew_last: bool,
     load: f64,
     history: History,
+}
+
+/// A different need, and the samples in a row that have shown at least that much change.
+#[derive(Clone, Copy, Debug)]
+struct Trend {
+    level: Cores,
+    span: Seconds,
+    samples: u32,
+}
+
+/// Whether a job uses a CPU, as far as its samples show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wakefulness {
+    Unsampled,
+    /// It was idle in its last sample, which does not yet show that it sleeps.
+    IdleSoFar,
+    Asleep,
+    Busy,
 }
 
 /// Sums over a whole attempt.
@@ -38,7 +59,9 @@ struct History {
     /// Time with more cores than its width, and the part of that in which it used them.
     with_room: Seconds,
     using_room: Seconds,
+    /// The most that two samples in a row showed, and what the last one did.
     most_used: Cores,
+    last_shown: Cores,
 }
 
 impl Appetite {
@@ -47,6 +70,7 @@ impl Appetite {
         Self {
             width,
             need: held,
+            tolerated: Cores::ZERO,
             trend: None,
             patience_to_grow: PATIENCE_TO_GROW,
             patience_to_shrink: PATIENCE_TO_SHRINK
@@ -54,6 +78,23 @@ impl Appetite {
             grew_last: false,
             load: habits.load.unwrap_or(1.0),
             history: History::default(),
+        }
+    }
+
+    /// Lets the job run so many `threads` beyond its width before it needs more cores.
+    pub fn tolerate(&mut self, threads: Cores) {
+        self.tolerated = threads;
+    }
+
+    pub fn state(&self) -> Wakefulness {
+        if self.history.sampled == Seconds::ZERO {
+            Wakefulness::Unsampled
+        } else if self.history.last_shown > Cores::ZERO {
+            Wakefulness::Busy
+        } else if self.need == Cores::ZERO && self.history.sampled >= PATIENCE_TO_SHRINK {
+            Wakefulness::Asleep
+        } else {
+            Wakefulness::IdleSoFar
         }
     }
 
@@ -75,20 +116,17 @@ impl Appetite {
         let direction = shown.cmp(&self.need);
         self.trend = match (self.trend, direction) {
             (_, Ordering::Equal) => None,
-            (Some((level, span)), _) if level.cmp(&self.need) == direction => {
+            (Some(Trend { level, span, samples }), _) if level.cmp(&self.need) == direction => {
                 let level = if direction.is_gt() { level.min(shown) } else { level.max(shown) };
-                Some((level, span + sample.span))
+                Some(Trend { level, span: span + sample.span, samples: samples + 1 })
             }
-            _ => Some((shown, sample.span)),
+            _ => Some(Trend { level: shown, span: sample.span, samples: 1 }),
         };
-        match self.trend {
-            Some((level, span)) if level > self.need && span >= self.patience_to_reach(level) => {
-                self.settle_on(level)
-            }
-            Some((level, span)) if level < self.need && span >= self.patience_to_shrink => {
-                self.settle_on(level)
-            }
-            _ => {}
+        let Some(Trend { level, span, samples }) = self.trend else { return };
+        let patience =
+            if level > self.need { self.patience_to_reach(level) } else { self.patience_to_shrink };
+        if span >= patience && samples >= LEAST_SAMPLES {
+            self.settle_on(level);
         }
     }
 
@@ -97,7 +135,20 @@ impl Appetite {
         if sample.runnable < asleep_below && !sample.on_disk {
             Cores::ZERO
         } else {
-            threads(sample.runnable)
+            self.beyond_margins(threads(sample.runnable))
+        }
+    }
+
+    /// A count near the job's width stands for that width, and one just below its need for that
+    /// need. A wide job's count wavers by more than a thread, and a neighbour must not pay for that.
+    fn beyond_margins(&self, count: Cores) -> Cores {
+        let least = |cores: Cores| cores - thread_margin(cores);
+        if (least(self.need)..=self.need).contains(&count) {
+            self.need
+        } else if (least(self.width)..=self.width + self.tolerated).contains(&count) {
+            self.width.max(count.min(self.need))
+        } else {
+            count
         }
     }
 
@@ -127,7 +178,7 @@ impl Appetite {
     pub fn room(&self, load: f64) -> Option<Cores> {
         let history = &self.history;
         let used = if history.sampled == Seconds::ZERO {
-            threads(load)
+            self.beyond_margins(threads(load))
         } else if history.with_room == Seconds::ZERO {
             self.need
         } else if history.using_room * 3.0 >= history.with_room {
@@ -164,12 +215,63 @@ impl History {
             self.with_room += sample.span;
             if shown > width {
                 self.using_room += sample.span;
-                self.most_used = self.most_used.max(shown.min(held));
+                self.most_used = self.most_used.max(shown.min(self.last_shown).min(held));
             }
         }
+        self.last_shown = shown;
     }
 }
 
 fn threads(load: f64) -> Cores {
     Cores((load + 1.0 - AWAKE_LOAD) as u32).max(Cores::ONE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Bytes;
+
+    /// The needs of a job that holds its `width`, after each sample of so many runnable threads.
+    fn needs(width: u32, span: f64, runnable: &[f64]) -> Vec<u32> {
+        let mut appetite = Appetite::new(Cores(width), Cores(width), Habits::default());
+        appetite.tolerate(thread_margin(Cores(width)));
+        let need = |&runnable: &f64| {
+            let sample = Sample {
+                span: Seconds(span),
+                busy: runnable.min(f64::from(width)),
+                runnable,
+                on_disk: false,
+                has_ranks: false,
+                memory: Bytes::ZERO,
+                progress: None,
+                gauge: None,
+            };
+            appetite.observe(&sample, Cores(width));
+            appetite.need().0
+        };
+        runnable.iter().map(need).collect()
+    }
+
+    #[test]
+    fn one_sample_never_decides_however_long_it_is() {
+        for span in [0.1, 0.3, 0.5, 60.0] {
+            assert_eq!(needs(16, span, &[40.0, 16.0, 0.0, 16.0, 3.0, 40.0]), [16; 6]);
+        }
+        assert_eq!(needs(16, 0.5, &[40.0, 32.0]), [16, 32]);
+        assert_eq!(needs(16, 0.5, &[0.0, 4.0]), [16, 4]);
+    }
+
+    #[test]
+    fn margins_grow_with_the_width() {
+        let settled = |width, runnable| needs(width, 0.5, &[runnable; 3])[2];
+        assert_eq!([1.0, 3.0].map(|runnable| settled(2, runnable)), [1, 3]);
+        assert_eq!(
+            [13.0, 14.0, 18.0, 19.0].map(|runnable| settled(16, runnable)),
+            [13, 16, 16, 19]
+        );
+        assert_eq!(
+            [55.0, 56.0, 72.0, 73.0].map(|runnable| settled(64, runnable)),
+            [55, 64, 64, 73]
+        );
+    }
 }

@@ -9,7 +9,7 @@ pub mod shares;
 mod skyline;
 mod widths;
 
-pub use appetite::Appetite;
+pub use appetite::{Appetite, Wakefulness};
 pub use division::{Division, divide};
 pub use planner::{Capacity, Underway};
 pub use skyline::Skyline;

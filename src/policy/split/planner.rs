@@ -99,7 +99,11 @@ impl<'plan> Planner<'plan> {
     pub fn least_length(&self) -> Seconds {
         let area = |(index, base): (usize, &Base)| match self.underway[index] {
             Some(underway) => underway.remaining * underway.held.as_f64(),
-            None => base.seconds * self.footprint(index, base.width).as_f64(),
+            None => {
+                // A wider job holds the cores of its extra threads for less time.
+                let extra = self.tasks[index].expectation.habits.extra_threads;
+                base.seconds * self.footprint(index, base.width).saturating_sub(extra).as_f64()
+            }
         };
         self.bases.iter().enumerate().map(area).sum::<Seconds>()
             * (1.0 / self.capacity.cores.as_f64())

@@ -300,6 +300,7 @@ fn routine_regrant(cause: RegrantCause) -> Option<&'static str> {
     Some(match cause {
         RegrantCause::Crowded => "gets room, as it has more runnable threads than cores",
         RegrantCause::Idle => "gives up cores that it leaves idle",
+        RegrantCause::Regrouped => "trades CPUs to keep each job together",
         RegrantCause::Foreign => "moves away from other people's work",
         RegrantCause::Resumed => "comes back after a pause",
         RegrantCause::Cache => "the cache was split afresh",

@@ -25,7 +25,10 @@ impl Running {
     pub fn lessons(&self, outcome: &Outcome, machine: MachineId) -> Vec<Lesson> {
         let Some(lesson) = self.lesson(outcome, machine) else { return Vec::new() };
         let in_company = |(company, seconds): (&Company, Seconds)| Lesson {
-            beside: company.iter().map(|&(app, jobs)| (app, f64::from(jobs))).collect(),
+            beside: company
+                .iter()
+                .map(|&(app, jobs)| (app, f64::from(jobs) * self.weight_of(app)))
+                .collect(),
             seconds: Some(seconds),
             ..lesson.clone()
         };
@@ -52,9 +55,16 @@ impl Running {
             .collect()
     }
 
+    /// What the average neighbour of this app counted, by what it shared with the job.
+    fn weight_of(&self, app: AppId) -> f64 {
+        let together = self.company.get(&app).filter(|together| together.time > Seconds::ZERO);
+        together.map_or(1.0, |together| together.weighted / together.time)
+    }
+
     /// Neighbours that only looked in count toward those that stayed, if any did.
     fn presences(&self, elapsed: Seconds) -> Vec<(AppId, f64)> {
-        let all = || self.company.iter().map(|(&app, &together)| (app, together / elapsed));
+        let all =
+            || self.company.iter().map(|(&app, &together)| (app, together.weighted / elapsed));
         let main = || all().filter(|&(_, presence)| presence >= LEAST_PRESENCE);
         let total: f64 = all().map(|(_, presence)| presence).sum();
         match main().map(|(_, presence)| presence).sum::<f64>() {

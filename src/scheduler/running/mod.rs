@@ -12,6 +12,14 @@ use crate::model::{
 use crate::policy::remedy::Watch;
 use crate::policy::split::Appetite;
 
+/// The time that jobs of one app have run beside a job, summed over them.
+#[derive(Clone, Copy, Default, derive_more::AddAssign)]
+pub struct Overlap {
+    pub time: Seconds,
+    /// With each counted by what it shared with the job.
+    pub weighted: Seconds,
+}
+
 pub struct Running {
     pub attempt: AttemptId,
     pub allocation: Allocation,
@@ -30,7 +38,7 @@ pub struct Running {
     pub joined: Seconds,
     pub pace: Pace,
     /// For how long jobs of each app have run beside it.
-    pub company: BTreeMap<AppId, Seconds>,
+    pub company: BTreeMap<AppId, Overlap>,
     /// `None` for a job without a target.
     pub watch: Option<Box<Watch>>,
     /// The slowdown that each neighbour was seen to cause, by holding it back.

@@ -1,3 +1,4 @@
+mod large_nodes;
 mod makespan;
 mod rig;
 mod watching;
@@ -79,10 +80,12 @@ proptest! {
         cores in 3_u32..9,
         slots in prop::option::of(1_u32..5),
         pinned: bool,
+        shape in prop::sample::select(vec![(1, 1), (1, 1), (1, 2), (2, 2)]),
         foreign in prop::option::of(0_u32..3),
         suspension in prop::option::of((0.0..2.0, 2.0..3.0)),
     ) {
-        let mut rig = Rig::new(cores);
+        let mut rig = Rig::new(cores * shape.0 * shape.1);
+        (rig.sockets, rig.threads_per_core) = shape;
         (rig.settings.slots, rig.pinned, rig.suspension) = (slots, pinned, suspension);
         rig.foreign = foreign.map(|cpu| (0.5, cpu));
         for (index, (behaviour, width, known, memory, after)) in jobs.into_iter().enumerate() {

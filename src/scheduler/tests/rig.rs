@@ -7,8 +7,6 @@ use crate::model::*;
 use crate::scheduler::{Scheduler, Settings};
 
 const STEP: f64 = 0.01;
-const STEPS_PER_SAMPLE: u32 = 10;
-const MEMORY: Bytes = Bytes::gibibytes(24);
 /// How much slower threads are when they wait for each other on too few cores.
 const COLLAPSE: f64 = 5.0;
 
@@ -19,6 +17,8 @@ pub struct Behaviour {
     pub serial: f64,
     /// A number of spinning threads, whatever its width. With none, it only sleeps.
     pub threads: Option<u32>,
+    /// Threads that it runs beyond its width, and that share its cores at no cost.
+    pub helpers: u32,
     /// Its threads form a pipeline, which uses only this much of the cores that it gets.
     pub useful: Option<f64>,
     /// It sleeps for this long before it gets going.
@@ -34,6 +34,7 @@ impl Behaviour {
             seconds,
             serial: 0.0,
             threads: None,
+            helpers: 0,
             useful: None,
             nap: 0.0,
             failures: 0,
@@ -47,6 +48,10 @@ pub struct Rig {
     pub settings: Settings,
     pub predictions: Predictions,
     pub pinned: bool,
+    pub sockets: u32,
+    pub threads_per_core: u32,
+    pub memory: Bytes,
+    pub steps_per_sample: u32,
     pub suspension: Option<(f64, f64)>,
     /// From this time on, other work uses this CPU.
     pub foreign: Option<(f64, u32)>,
@@ -82,6 +87,10 @@ impl Rig {
             settings,
             predictions,
             pinned: true,
+            sockets: 1,
+            threads_per_core: 1,
+            memory: Bytes::gibibytes(24),
+            steps_per_sample: 10,
             suspension: None,
             foreign: None,
             cores,
@@ -114,23 +123,15 @@ impl Rig {
     }
 
     pub fn cluster(&self) -> Cluster {
-        let cpus: CpuSet = (0..self.cores).map(CpuId).collect();
-        let whole = || vec![cpus.clone()];
-        let cores = cpus.iter().map(|cpu| CpuSet::from_iter([cpu])).collect();
-        let topology = Topology {
-            cores,
-            caches: whole(),
-            numa_nodes: whole(),
-            packages: whole(),
-            core_types: whole(),
-            cpus,
-        };
-        let topology = self.pinned.then_some(topology);
+        let cores = self.cores / self.threads_per_core;
+        let socket = cores / self.sockets;
+        let topology =
+            self.pinned.then(|| Topology::regular(cores, self.threads_per_core, [socket; 3]));
         Cluster::new(vec![Node {
             name: "n".into(),
             machine: "m".into(),
             cores: Cores(self.cores),
-            memory: MEMORY,
+            memory: self.memory,
             topology,
             ..Node::default()
         }])
@@ -143,7 +144,7 @@ impl Rig {
         let (mut run, mut processes) = (Run::default(), BTreeMap::new());
         for step in 0..100_000 {
             let now = f64::from(step) * STEP;
-            for event in self.advance(&mut processes, now, step % STEPS_PER_SAMPLE == 0) {
+            for event in self.advance(&mut processes, now, step % self.steps_per_sample == 0) {
                 scheduler.handle(Seconds(now), event);
             }
             for action in scheduler.decide(Seconds(now)) {
@@ -177,7 +178,7 @@ impl Rig {
             .collect();
         events.push(Event::NodeChanged {
             node: NodeId(0),
-            conditions: Conditions { memory: MEMORY, foreign },
+            conditions: Conditions { memory: self.memory, foreign },
         });
         processes.retain(|&job, process| {
             let (behaviour, attempt) = (self.behaviours[job], process.attempt);
@@ -187,7 +188,7 @@ impl Rig {
                 process.done += speed * STEP;
                 process.cpu_time += busy * STEP;
                 if sampling && process.awake > 0.05 {
-                    let span = Seconds(process.awake.min(STEP * f64::from(STEPS_PER_SAMPLE)));
+                    let span = Seconds(process.awake.min(STEP * f64::from(self.steps_per_sample)));
                     let sample = Sample {
                         span,
                         busy,
@@ -237,7 +238,9 @@ impl Rig {
             held = held.union(cpus);
         }
         assert!(processes.len() <= self.settings.slots.unwrap_or(u32::MAX) as usize);
-        assert!(processes.keys().filter_map(|&job| self.jobs[job].memory).sum::<Bytes>() <= MEMORY);
+        assert!(
+            processes.keys().filter_map(|&job| self.jobs[job].memory).sum::<Bytes>() <= self.memory
+        );
         for (&job, process) in processes {
             assert_eq!(
                 self.jobs[job].widths.widest_within(process.allocation.width),
@@ -257,7 +260,11 @@ fn activity(behaviour: Behaviour, process: &Process) -> (f64, f64, f64) {
         Some(useful) if cores >= useful => (useful, useful, useful),
         Some(_) => (threads, cores, cores),
         None if cores < threads => (threads, cores, 1.0 / COLLAPSE),
-        None => (threads, cores, 1.0 / (behaviour.serial + (1.0 - behaviour.serial) / cores)),
+        None => (
+            threads + f64::from(behaviour.helpers),
+            cores,
+            1.0 / (behaviour.serial + (1.0 - behaviour.serial) / cores),
+        ),
     }
 }
 

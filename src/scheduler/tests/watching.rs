@@ -76,7 +76,7 @@ fn known_sleepers_start_together_up_to_a_limit() {
     let jobs: Vec<JobId> = (0..100).map(|_| rig.add("sleep", spinner(1.0, 0))).collect();
     rig.know_habits(
         jobs[0],
-        Habits { load: Some(0.001), peak_memory: Some(Bytes::mebibytes(10)), room: None },
+        Habits { load: Some(0.001), peak_memory: Some(Bytes::mebibytes(10)), ..Habits::default() },
     );
     assert_eq!(rig.run().most_at_once, 64);
     rig.settings.slots = Some(80);

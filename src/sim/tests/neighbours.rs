@@ -51,13 +51,15 @@ fn streams_run_beside_loops_in_batches_of_any_size() {
 }
 
 #[test]
-fn streams_are_spread_evenly_over_many_cores_and_unequal_lengths() {
+fn streams_are_spread_evenly_over_several_cores_and_unequal_lengths() {
     let jobs = [vec![0; 200], vec![1; 400]].concat();
-    let length = makespan(&plan(8, &jobs, &[1.0, 0.5], &streams_and_loops(1.2)));
-    // With five streams and three loops at all times, both kinds would last for about this long.
-    let ideal = 200.0 * 1.8 / 5.0;
-    let in_turn = 200.0 * 2.4 / 8.0 + 400.0 * 0.5 / 8.0;
-    assert!(length < ideal * 1.02 && ideal < in_turn * 0.85, "{length}");
+    let length = makespan(&plan(4, &jobs, &[1.0, 0.5], &streams_and_loops(1.2)));
+    // At best, two streams run beside two loops for one time and three beside one for another, such
+    // that both kinds end together: 2 x / 1.2 + 3 y / 1.4 = 200, and 2 x + y = 200.
+    let beside_two = (200.0 * 3.0 / 1.4 - 200.0) / (2.0 * 3.0 / 1.4 - 2.0 / 1.2);
+    let ideal = 200.0 - beside_two;
+    let in_turn = 200.0 * 1.6 / 4.0 + 400.0 * 0.5 / 4.0;
+    assert!(length < ideal * 1.02 && ideal < in_turn * 0.87, "{length}");
 }
 
 #[test]
