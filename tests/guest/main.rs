@@ -64,6 +64,16 @@ fn masks_are_disjoint_and_as_wide_as_told() {
 
 #[test]
 #[ignore = "needs the guest's kit"]
+fn two_jobs_as_wide_as_a_socket_get_one_each() {
+    let script = "masks_of_jobs 16 16; sort -u /sys/devices/system/cpu/cpu*/topology/package_cpus";
+    let mut printed = masks(&in_guest(&["-t", "2x8x2"], script));
+    let (jobs, sockets) = printed.split_at_mut(2);
+    jobs.sort_unstable();
+    assert_eq!(jobs, sockets, "{jobs:x?} on {sockets:x?}");
+}
+
+#[test]
+#[ignore = "needs the guest's kit"]
 fn jobs_share_out_an_inherited_cpuset() {
     // The kernel would cut a mask that reaches outside down to fewer CPUs than the job's width.
     let options = ["-t", "2x2x2", "-l", "cpuset.cpus=1-3,6-7"];
