@@ -36,7 +36,14 @@ impl Scheduler<'_> {
                 continue;
             }
             if !is_new {
+                // It makes way before anything is launched on its former CPUs.
+                let first_start = self.actions.iter().position(is_start);
+                let latest_own = self.actions.iter().rposition(|action| action.job() == Some(job));
                 self.announce(job, RegrantCause::Regrouped);
+                if let Some(first_start) = first_start {
+                    let place = first_start.max(latest_own.map_or(0, |own| own + 1));
+                    self.actions[place..].rotate_right(1);
+                }
                 continue;
             }
             for action in self.actions.iter_mut().filter(|action| action.job() == Some(job)) {

@@ -12,11 +12,11 @@ fn sleeper(seconds: f64) -> Behaviour {
 }
 
 /// Two sockets of eight cores with two threads each.
-fn two_sockets(widths: &[u32]) -> (Rig, Vec<JobId>) {
+fn two_sockets(widths: &[u32], seconds: fn(u32) -> f64) -> (Rig, Vec<JobId>) {
     let mut rig = Rig::new(32);
     (rig.sockets, rig.threads_per_core) = (2, 2);
     let add = |&width: &u32| {
-        let job = rig.add("job", Behaviour::busy(2.0 * f64::from(width)));
+        let job = rig.add("job", Behaviour::busy(seconds(width) * f64::from(width)));
         rig.jobs[job].widths = Widths::exactly(Cores(width));
         rig.jobs[job].memory = Some(Bytes::mebibytes(10));
         job
@@ -27,16 +27,35 @@ fn two_sockets(widths: &[u32]) -> (Rig, Vec<JobId>) {
 
 #[test]
 fn two_wide_jobs_start_on_a_socket_each() {
-    let (rig, jobs) = two_sockets(&[16, 16]);
+    let (rig, jobs) = two_sockets(&[16, 16], |_| 2.0);
     let run = rig.run();
     let masks = jobs.iter().map(|&job| run.start(job).1.cpus.as_ref().unwrap().to_string());
     assert_eq!(Vec::from_iter(masks), ["0-7,16-23", "8-15,24-31"]);
 }
 
 #[test]
+fn a_running_job_makes_way_before_a_later_one_starts() {
+    let (mut rig, jobs) = two_sockets(&[16, 1, 16], f64::from);
+    rig.jobs[jobs[2]].after = vec![jobs[1]];
+    let run = rig.run();
+    let mask = |(time, action): &(f64, Action)| match action {
+        Action::Start { allocation, .. } | Action::Regrant { allocation, .. }
+            if *time == run.start(jobs[2]).0 =>
+        {
+            Some((action.job()?, allocation.cpus.as_ref()?.to_string()))
+        }
+        _ => None,
+    };
+    let (order, mut masks): (Vec<_>, Vec<_>) = run.actions.iter().filter_map(mask).unzip();
+    masks.sort();
+    assert_eq!(order, [jobs[0], jobs[2]]);
+    assert_eq!(masks, ["0-7,16-23", "8-15,24-31"]);
+}
+
+#[test]
 fn a_run_records_its_neighbours_by_what_they_shared() {
     let beside = |widths: &[u32]| {
-        let (rig, jobs) = two_sockets(widths);
+        let (rig, jobs) = two_sockets(widths, |_| 2.0);
         rig.run().lesson(jobs[0]).unwrap().beside[0].1
     };
     // One sibling, 14 other jobs on the socket, and 16 on the other.
