@@ -4,12 +4,17 @@
 //! holds for a cache that is left shared. Whatever part of it the victim's cache curve does not
 //! explain, such as a fight for bandwidth, stays when the cache is split.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use super::{
     Allocation, AppId, Cache, CacheShare, Cluster, Cores, CpuSet, Crowd, DomainSizes, Expectation,
     Interference, Job, MachineId, NodeId, Predictions, Topology, Vicinity, combined_slowdown,
 };
+
+/// In a larger crowd, each job is given the slowdown that its app can expect anywhere on the node.
+/// Working it out for each would cost too much at every start and end.
+const MOST_PLACED: usize = 16;
 
 /// Jobs that compete for the same ways, and their cores.
 #[derive(Clone, Copy, Default)]
@@ -25,6 +30,22 @@ struct Peers {
     /// Their number, with each counted by the part of the time that it runs.
     presence: f64,
     cpus: CpuSet,
+}
+
+impl Peers {
+    fn among(tenants: &[(&Job, &Allocation)]) -> Vec<Self> {
+        let mut all = BTreeMap::new();
+        for &(job, allocation) in tenants {
+            let (app, width) = (job.app, allocation.width);
+            let none = Self { app, width, presence: 0.0, cpus: CpuSet::default() };
+            let peers = all.entry((app, width)).or_insert(none);
+            peers.presence += allocation.presence();
+            if let Some(cpus) = &allocation.cpus {
+                peers.cpus = peers.cpus.union(cpus);
+            }
+        }
+        all.into_values().collect()
+    }
 }
 
 /// A job's slowdown beside its neighbours, where they are. It is itself among the `peers`.
@@ -95,30 +116,40 @@ impl Predictions {
         let node = &cluster.nodes[node];
         let domain = |allocation: &Allocation| node.domain_of(allocation.cpus.as_ref());
         let class = |allocation: &Allocation| Some(allocation.cache?.class()?.number);
-        let (mut crowd, mut peers) = (Crowd::default(), Vec::<Peers>::new());
-        let (mut by_domain, mut by_class) = (BTreeMap::new(), BTreeMap::new());
-        for &(job, allocation) in tenants {
-            let (app, width) = (job.app, allocation.width);
-            crowd.add(app, width);
-            let (presence, cpus) =
-                (allocation.presence(), allocation.cpus.clone().unwrap_or_default());
-            match peers.binary_search_by_key(&(app, width), |peers| (peers.app, peers.width)) {
-                Ok(place) => {
-                    peers[place].presence += presence;
-                    peers[place].cpus = peers[place].cpus.union(&cpus);
+        let mut crowd = Crowd::default();
+        tenants.iter().for_each(|(job, allocation)| crowd.add(job.app, allocation.width));
+        let rivals = LazyCell::new(|| {
+            let (mut by_domain, mut by_class) = (BTreeMap::new(), BTreeMap::new());
+            for &(_, allocation) in tenants {
+                let domain = domain(allocation);
+                for rivals in [
+                    by_domain.entry(domain).or_insert(Rivals::default()),
+                    by_class.entry((domain, class(allocation))).or_default(),
+                ] {
+                    rivals.jobs += 1;
+                    rivals.cores += allocation.real_width() * allocation.presence();
                 }
-                Err(place) => peers.insert(place, Peers { app, width, presence, cpus }),
             }
-            for rivals in [
-                by_domain.entry(domain(allocation)).or_insert(Rivals::default()),
-                by_class.entry((domain(allocation), class(allocation))).or_default(),
-            ] {
-                rivals.jobs += 1;
-                rivals.cores += allocation.real_width() * allocation.presence();
-            }
-        }
+            (by_domain, by_class)
+        });
+        let has_holds = tenants.iter().any(|(_, allocation)| allocation.duty.is_some());
+        let is_placed = self.has_interference() && (has_holds || tenants.len() <= MOST_PLACED);
+        let peers = is_placed.then(|| Peers::among(tenants));
+        let mut by_app = BTreeMap::new();
         let slowdown = |&(job, allocation): &(&Job, &Allocation)| {
             let (machine, cores) = (cluster.machine_for(allocation), allocation.real_width());
+            let paired = match &peers {
+                Some(peers) => self.paired_by(job, machine, &crowd, |known| {
+                    placed_slowdown(known, node.topology.as_ref(), (job, allocation), peers)
+                }),
+                None => *by_app
+                    .entry((job.app, machine))
+                    .or_insert_with(|| self.paired(job, machine, &crowd)),
+            };
+            if let (Some(paired), None) = (paired, allocation.cache) {
+                return paired;
+            }
+            let (by_domain, by_class) = &*rivals;
             let expectation = self.expect(job, machine);
             let among = |fraction: f64, rivals: Rivals| {
                 let part =
@@ -126,11 +157,8 @@ impl Predictions {
                 expectation.cache_factor(cores, part)
             };
             let unsplit = among(1.0, by_domain[&domain(allocation)]);
-            let paired = self.paired_by(job, machine, &crowd, |known| {
-                placed_slowdown(known, node.topology.as_ref(), (job, allocation), &peers)
-            });
             let confined = match allocation.cache {
-                None => return paired.unwrap_or(unsplit),
+                None => return unsplit,
                 Some(CacheShare::Fraction(fraction)) => {
                     expectation.cache_factor(cores, node.cache.part(fraction))
                 }

@@ -6,7 +6,7 @@
 //! the rest. The swaps are kept only as far as they improve the node's [`Score`], so jobs never move
 //! in circles.
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 
 use crate::model::{CpuId, CpuSet, Topology};
 
@@ -64,6 +64,16 @@ struct Score {
     compactness: [i32; LEVELS],
 }
 
+/// A job's move to one CPU. Larger is better, and earlier fields decide first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Trade {
+    own_gain: Score,
+    other_gain: [i32; LEVELS],
+    disturbs_nobody: bool,
+    shared_levels: usize,
+    to: Reverse<usize>,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Holder {
     Nobody,
@@ -82,8 +92,16 @@ struct Cpu {
     zone: (usize, usize),
 }
 
+impl Cpu {
+    fn is_grouped_with(&self, other: &Self) -> bool {
+        self.zone == other.zone && self.domains[..CORE] == other.domains[..CORE]
+    }
+}
+
 struct Board {
     cpus: Vec<Cpu>,
+    /// The places in `cpus` of CPUs that differ only in their cores.
+    groups: Vec<Vec<usize>>,
     /// For each job, the places of its CPUs in `cpus`.
     places: Vec<Vec<usize>>,
     is_new: Vec<bool>,
@@ -137,8 +155,17 @@ impl Board {
             kind.iter().for_each(|cpu| cpus[place(cpu)].zone.0 = index);
         }
 
+        let mut groups: Vec<Vec<usize>> = Vec::new();
+        for (place, cpu) in cpus.iter().enumerate() {
+            match groups.iter_mut().rfind(|group| cpus[group[0]].is_grouped_with(cpu)) {
+                Some(group) => group.push(place),
+                None => groups.push(vec![place]),
+            }
+        }
+
         let mut board = Self {
             cpus,
+            groups,
             places: vec![Vec::new(); holdings.len()],
             is_new: holdings.iter().map(|holding| holding.is_new).collect(),
             counts: vec![0; holdings.len() * sizes.len()],
@@ -227,9 +254,19 @@ impl Board {
             outlying_first.sort_by_cached_key(|&place| {
                 (self.cpus[place].domains.map(|domain| self.count(job, domain)), Reverse(place))
             });
+            let mut hopeless = Vec::new();
             for from in outlying_first {
+                // CPUs that are placed alike have the same trades open to them.
+                let Cpu { domains: [outer @ .., core], zone, .. } = self.cpus[from];
+                let situation = (outer, zone, self.busy[core], self.count(job, core));
+                if hopeless.contains(&situation) {
+                    continue;
+                }
                 let successor = self.successor(job, from);
-                let Some(to) = self.best_trade(job, from, successor) else { continue };
+                let Some(to) = self.best_trade(job, from, successor) else {
+                    hopeless.push(situation);
+                    continue;
+                };
                 let busy_cores = self.score.busy_cores;
                 self.swap((from, to));
                 swaps.push((from, to));
@@ -253,7 +290,7 @@ impl Board {
     /// If the job would leave a core idle: a nearby CPU of another job that shares its core, and
     /// can take the idle one over.
     fn successor(&self, job: usize, from: usize) -> Option<usize> {
-        if self.busy_at(from) > 1 {
+        if self.busy_at(from) > 1 || self.largest[CORE] == 1 {
             return None;
         }
         let left = &self.cpus[from];
@@ -261,46 +298,62 @@ impl Board {
             let cpu = &self.cpus[place];
             matches!(cpu.holder, Holder::Job(other) if other != job)
                 && self.busy_at(place) > 1
-                && (cpu.zone, &cpu.domains[..CORE]) == (left.zone, &left.domains[..CORE])
+                && cpu.is_grouped_with(left)
         })
     }
 
     /// The CPU that the job gains most by taking for `from`, and whose holder loses least.
     fn best_trade(&self, job: usize, from: usize, successor: Option<usize>) -> Option<usize> {
         let left = &self.cpus[from];
-        let worth = |(to, taken): (usize, &Cpu)| {
-            if taken.zone != left.zone || taken.domains[CORE] == left.domains[CORE] {
-                return None;
-            }
-            let (busy_cores, other_gain, is_free_of_charge) = match taken.holder {
-                Holder::Nobody => {
-                    let is_replaced =
-                        successor.is_some() && taken.domains[..CORE] != left.domains[..CORE];
-                    let gained = self.spreads && self.busy_at(to) == 0 && self.busy_at(from) > 1;
-                    let lost = self.busy_at(to) > 0 && self.busy_at(from) == 1 && !is_replaced;
-                    (i32::from(gained) - i32::from(lost), [0; LEVELS], true)
-                }
-                // A job that runs is never pushed to a NUMA node that has none of its memory.
-                Holder::Job(other)
-                    if other != job
-                        && (self.is_new[other] || self.count(other, left.numa_node) > 0) =>
-                {
-                    (0, self.gain(other, taken, left), self.is_new[other])
-                }
-                Holder::Job(_) | Holder::Unmovable => return None,
+        let mut best = None;
+        // The gain at the outer levels is the same for a whole group, and rules most groups out.
+        for group in &self.groups {
+            let first = &self.cpus[group[0]];
+            let outer_gain = self.gain(job, left, first);
+            let may_spread = self.spreads && self.busy_at(from) > 1;
+            let is_promising = match outer_gain[..CORE].cmp(&[0; CORE]) {
+                Ordering::Greater => true,
+                Ordering::Equal => self.largest[CORE] > 1,
+                Ordering::Less => may_spread,
             };
-            let own = Score { busy_cores, compactness: self.gain(job, left, taken) };
-            let nearness = left.domains.iter().zip(taken.domains).filter(|(a, b)| *a == b).count();
-            (own > Score::default()).then_some((
-                own,
-                other_gain,
-                is_free_of_charge,
-                nearness,
-                Reverse(to),
-            ))
+            if is_promising && first.zone == left.zone {
+                let trades = group.iter().filter_map(|&to| self.trade(job, from, to, successor));
+                best = best.max(trades.max());
+            }
+        }
+        best.map(|trade| trade.to.0)
+    }
+
+    /// `None` if the trade is not allowed, or the job gains nothing by it.
+    fn trade(&self, job: usize, from: usize, to: usize, successor: Option<usize>) -> Option<Trade> {
+        let (left, taken) = (&self.cpus[from], &self.cpus[to]);
+        if taken.domains[CORE] == left.domains[CORE] {
+            return None;
+        }
+        let (busy_cores, other) = match taken.holder {
+            Holder::Nobody => {
+                let is_replaced = successor.is_some() && !taken.is_grouped_with(left);
+                let gained = self.spreads && self.busy_at(to) == 0 && self.busy_at(from) > 1;
+                let lost = self.busy_at(to) > 0 && self.busy_at(from) == 1 && !is_replaced;
+                (i32::from(gained) - i32::from(lost), None)
+            }
+            // A job that runs is never pushed to a NUMA node that has none of its memory.
+            Holder::Job(other)
+                if other != job
+                    && (self.is_new[other] || self.count(other, left.numa_node) > 0) =>
+            {
+                (0, Some(other))
+            }
+            Holder::Job(_) | Holder::Unmovable => return None,
         };
-        let (.., Reverse(to)) = self.cpus.iter().enumerate().filter_map(worth).max()?;
-        Some(to)
+        let own_gain = Score { busy_cores, compactness: self.gain(job, left, taken) };
+        (own_gain > Score::default()).then(|| Trade {
+            own_gain,
+            other_gain: other.map_or([0; LEVELS], |other| self.gain(other, taken, left)),
+            disturbs_nobody: other.is_none_or(|other| self.is_new[other]),
+            shared_levels: (0..LEVELS).filter(|&at| left.domains[at] == taken.domains[at]).count(),
+            to: Reverse(to),
+        })
     }
 
     /// At each level, half the rise in the sum of the squares of the job's counts. Unlike the
