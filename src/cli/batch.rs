@@ -11,7 +11,8 @@ use clap::{Arg, ArgAction, ArgMatches};
 use regex::bytes::{Regex, RegexBuilder};
 
 use crate::formats::batch::{
-    Batch, Request, Separators, Settings, Surroundings, WidthUnit, is_job_file, is_separator,
+    Batch, Request, Separators, Settings, Surroundings, WidthUnit, check_pattern, is_job_file,
+    is_separator,
 };
 use crate::formats::progress::ProgressPattern;
 use crate::formats::quantity::{parse_bytes, parse_seconds, parse_widths};
@@ -47,6 +48,12 @@ pub struct BatchArguments {
     /// Run each job in this folder, which may have placeholders
     #[arg(long, alias = "wd", value_name = "FOLDER", help_heading = HEADING)]
     workdir: Option<String>,
+    /// Files that each job reads, such as '{}' or 'data/*.csv'; --resume runs it again if they change
+    #[arg(long, value_name = "PATTERN", value_parser = check_pattern, help_heading = HEADING)]
+    inputs: Vec<String>,
+    /// Files that each job writes, such as '{}.gz'; --resume runs it again if one is missing
+    #[arg(long, value_name = "PATTERN", value_parser = check_pattern, help_heading = HEADING)]
+    outputs: Vec<String>,
     /// Run each job N times, numbered by {copy}
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = HEADING)]
     copies: Option<u32>,
@@ -129,6 +136,8 @@ impl BatchArguments {
             timeout: self.timeout,
             retries: self.retries,
             workdir: self.workdir.clone(),
+            inputs: self.inputs.clone(),
+            outputs: self.outputs.clone(),
             progress: self.progress_pattern.clone(),
             copies: self.copies,
             ..Settings::default()

@@ -34,6 +34,9 @@ pub struct SchedulingArguments {
     /// Leave out the jobs that succeeded in the last run of the same jobs, and go on from its checkpoints
     #[arg(long, help_heading = "History")]
     resume: bool,
+    /// Run only the job with this name, and those that it comes after
+    #[arg(long, value_name = "NAME", help_heading = "History")]
+    only: Vec<String>,
     /// Give each job the width that it had in RUN, by default the last run of the same jobs
     #[arg(long, value_name = "RUN", num_args = 0..=1, require_equals = true, help_heading = "History")]
     reuse_widths: Option<Option<String>>,
@@ -78,6 +81,9 @@ impl SchedulingArguments {
             .to_string_lossy()
             .into_owned();
         let mut batch = self.batch.load()?;
+        if !self.only.is_empty() {
+            batch.keep_only(&self.only)?;
+        }
         let previous = |batch: &Batch| {
             let jobs: BTreeSet<Fingerprint> =
                 batch.jobs.values().map(|job| job.fingerprint).collect();

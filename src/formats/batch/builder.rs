@@ -116,6 +116,8 @@ impl Builder {
                 synthetic: settings.synthetic.clone(),
                 owner: settings.owner.as_deref().map(|owner| printable(owner.as_bytes()).into()),
                 workdir: settings.workdir.as_ref().map(text).transpose()?,
+                inputs: settings.inputs.iter().map(text).collect::<Result<_, _>>()?,
+                outputs: settings.outputs.iter().map(text).collect::<Result<_, _>>()?,
                 environment: (settings.environment.iter())
                     .map(|(name, value)| Ok((name.clone(), text(value)?)))
                     .collect::<Result<_, String>>()?,
@@ -184,7 +186,8 @@ impl Builder {
         first: usize,
     ) -> Result<(), InputError> {
         let Family { settings, recipe, .. } = family;
-        for template in recipe.templates().chain(&family.app).chain(recipe.checkpoint_commands()) {
+        let others = family.app.iter().chain(&recipe.inputs).chain(&recipe.outputs);
+        for template in recipe.templates().chain(others).chain(recipe.checkpoint_commands()) {
             template.check(&values).map_err(|(problem, remedy)| origin.error(problem, remedy))?;
         }
         let mut spec = JobSpec {

@@ -1,4 +1,4 @@
-//! The size of the files that a command names, which is the first guess at how long it takes.
+//! The size of a job's `inputs`, or of the files that its command names: the first guess at how long it takes.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -6,9 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::call::{Call, Subject, is_among};
+use super::paths::PathPattern;
 use super::script::{Script, text};
 use super::spec::JobSpec;
-use crate::model::Bytes;
+use crate::model::{Bytes, Cores};
 
 const OUTPUT_OPTIONS: &str = "-o --out --output --outfile --output-file -out -log --log of";
 
@@ -17,7 +18,10 @@ const CACHE_ENTRIES: usize = 4096;
 
 /// It remembers the sizes that it has seen, so it serves for one moment only.
 #[derive(Default)]
-pub struct InputSizes(HashMap<PathBuf, Option<Bytes>>);
+pub struct InputSizes {
+    files: HashMap<PathBuf, Option<Bytes>>,
+    patterns: HashMap<PathPattern, Option<Bytes>>,
+}
 
 #[derive(Default)]
 struct Named {
@@ -33,6 +37,10 @@ impl InputSizes {
 
     /// `script` is the job's command. Its values count even where that uses only a part of them.
     pub(super) fn total(&mut self, spec: &JobSpec, script: &Script) -> Option<Bytes> {
+        if spec.has_inputs() {
+            let patterns = spec.inputs(Cores::ONE).into_iter();
+            return sum(patterns.filter_map(|pattern| self.size_of_matches(pattern)));
+        }
         let values = spec.values.arguments.iter().chain(&spec.values.named);
         let folder = spec.folder(b"").unwrap_or_default();
         let mut named = Named::default();
@@ -41,21 +49,35 @@ impl InputSizes {
         inputs.extend(values.map(|value| join(&folder, value)));
         inputs.sort_unstable();
         inputs.dedup();
-        inputs
+        sum(inputs
             .into_iter()
             .filter(|path| !others.contains(path))
-            .filter_map(|path| self.size(path))
-            .reduce(|sum, size| Bytes(sum.0.saturating_add(size.0)))
+            .filter_map(|path| self.size(path)))
     }
 
     fn size(&mut self, path: PathBuf) -> Option<Bytes> {
-        if self.0.len() >= CACHE_ENTRIES {
-            self.0.clear();
+        if self.files.len() >= CACHE_ENTRIES {
+            self.files.clear();
         }
-        *self.0.entry(path).or_insert_with_key(|path| {
-            path.metadata().ok().filter(|file| file.is_file()).map(|file| Bytes(file.len()))
+        *self.files.entry(path).or_insert_with_key(|path| size_of_file(path))
+    }
+
+    fn size_of_matches(&mut self, pattern: PathPattern) -> Option<Bytes> {
+        if self.patterns.len() >= CACHE_ENTRIES {
+            self.patterns.clear();
+        }
+        *self.patterns.entry(pattern).or_insert_with_key(|pattern| {
+            sum(pattern.files().iter().filter_map(|path| size_of_file(path)))
         })
     }
+}
+
+fn size_of_file(path: &Path) -> Option<Bytes> {
+    path.metadata().ok().filter(|file| file.is_file()).map(|file| Bytes(file.len()))
+}
+
+fn sum(sizes: impl Iterator<Item = Bytes>) -> Option<Bytes> {
+    sizes.reduce(|sum, size| Bytes(sum.0.saturating_add(size.0)))
 }
 
 impl Named {

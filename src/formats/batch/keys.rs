@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 
+use super::paths::check_pattern;
 use super::settings::Settings;
 use super::spec::Run;
 use super::synthetic::FIELDS;
@@ -56,6 +57,12 @@ const KEYS: &[Key<Settings>] = &[
         entry.fields()?.try_for_each(|(name, value)| job.set_variable(name, &value.text()?))
     }),
     ("workdir", r#""runs/{copy}""#, |entry, job| set(&mut job.workdir, entry.filled())),
+    ("inputs", r#"["data/*.csv", "fit.py"]"#, |entry, job| {
+        entry.patterns().map(|patterns| job.inputs = patterns)
+    }),
+    ("outputs", r#""results/{copy}.json""#, |entry, job| {
+        entry.patterns().map(|patterns| job.outputs = patterns)
+    }),
     ("progress", r"'step (\d+)'", |entry, job| {
         set(&mut job.progress, ProgressPattern::parse(&entry.filled()?))
     }),
@@ -71,6 +78,8 @@ const SYNONYMS: &[(&str, &[&str])] = &[
     ("cores", &["cpus", "cpu", "threads", "ncpus"]),
     ("after", &["depends", "depends_on", "dependencies", "deps", "needs", "requires"]),
     ("parallelism", &["processes", "workers", "ranks", "mpi"]),
+    ("inputs", &["input", "sources", "reads"]),
+    ("outputs", &["output", "generates", "creates", "produces", "writes"]),
     ("memory", &["ram"]),
     ("timeout", &["walltime"]),
     ("arrival", &["submit", "submit_time", "release", "begin", "start", "delay"]),
@@ -144,6 +153,10 @@ impl Entry<'_> {
             return Ok(Span::Any);
         }
         Ok(NonZeroU32::new(self.count(1)?).map_or(Span::Any, Span::Exactly))
+    }
+
+    fn patterns(self) -> Result<Vec<String>, String> {
+        self.each(|item| check_pattern(&item.text()?))
     }
 
     fn run(self) -> Result<Run<Vec<u8>>, String> {

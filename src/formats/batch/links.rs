@@ -85,6 +85,7 @@ impl Links {
             job.after.sort_unstable();
             job.after.dedup();
         }
+        batch.groups = self.groups;
         find_cycle(batch).map_or(Ok(()), |cycle| Err(describe_cycle(&cycle, batch)))
     }
 
@@ -114,14 +115,8 @@ impl Links {
 
     fn find(&self, name: &str, origin: &Origin) -> Result<&[JobId], InputError> {
         self.members(name).ok_or_else(|| {
-            let mut known =
-                Vec::from_iter(self.jobs.keys().chain(self.groups.keys()).map(String::as_str));
-            known.sort_unstable();
-            let remedy = match closest(name, known) {
-                Some(known) => format!("did you mean `{known}`?"),
-                None => "give the `name` of a job; several go in a list".to_owned(),
-            };
-            origin.error(format!("no job is named `{name}`"), remedy)
+            let known = self.jobs.keys().chain(self.groups.keys()).map(String::as_str);
+            unknown_name(name, known, origin, "give the `name` of a job; several go in a list")
         })
     }
 
@@ -137,6 +132,22 @@ impl Links {
             .or_else(|| pair.split_once('='))
             .ok_or_else(|| origin.error(format!("`{pair}` has no `=`"), "write JOB=PREREQUISITE"))
     }
+}
+
+/// `remedy` is for a name that is like none of those that are `known`.
+pub fn unknown_name<'name>(
+    name: &str,
+    known: impl Iterator<Item = &'name str>,
+    origin: &Origin,
+    remedy: &str,
+) -> InputError {
+    let mut known = Vec::from_iter(known);
+    known.sort_unstable();
+    let remedy = match closest(name, known) {
+        Some(known) => format!("did you mean `{known}`?"),
+        None => remedy.to_owned(),
+    };
+    origin.error(format!("no job is named `{name}`"), remedy)
 }
 
 fn check_count(dependencies: usize, origin: &Origin) -> Result<(), InputError> {

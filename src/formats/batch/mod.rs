@@ -3,7 +3,7 @@
 //! `request` picks a reader: `job_file`, `lines` or `arguments`. Each hands `Settings` to the
 //! `builder`, which expands them into jobs. `script`, `call` and `counts` read a job's command, so that
 //! `app`, `parallelism`, `spinning` and `input_size` can infer what the user left out. `spec` makes the
-//! process, with its `variables`.
+//! process, with its `variables`, and `paths` finds the files that a job says it reads and writes.
 
 mod app;
 mod arguments;
@@ -19,9 +19,11 @@ mod keys;
 mod lines;
 mod links;
 mod parallelism;
+mod paths;
 mod quoting;
 mod request;
 mod script;
+mod selection;
 mod settings;
 mod spec;
 mod spinning;
@@ -33,7 +35,7 @@ mod template;
 mod tests;
 pub mod variables;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::num::NonZeroU32;
 use std::path::Path;
@@ -44,6 +46,7 @@ pub use builder::{MOST_JOBS, product};
 pub use checkpoint::{CheckpointOrder, Proof, Trigger};
 pub use input_size::InputSizes;
 pub use parallelism::WidthUnit;
+pub use paths::{PathPattern, check_pattern};
 pub use quoting::Quoting;
 pub use request::{Request, is_job_file};
 pub use settings::Settings;
@@ -61,6 +64,8 @@ pub struct Batch {
     pub jobs: IdVec<JobId, Job>,
     pub specs: IdVec<JobId, JobSpec>,
     pub apps: Names<AppId>,
+    /// The names that stand for all copies of a job, or all points of its sweep.
+    groups: HashMap<String, Vec<JobId>>,
 }
 
 impl Batch {

@@ -36,6 +36,8 @@ pub struct Settings {
     pub has_buddies: bool,
     pub environment: BTreeMap<String, String>,
     pub workdir: Option<String>,
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
     pub progress: Option<ProgressPattern>,
     /// Finds the number that its target has a ceiling on.
     pub gauge: Option<ProgressPattern>,

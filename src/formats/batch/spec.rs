@@ -61,6 +61,8 @@ pub(super) struct Recipe {
     pub synthetic: Option<Arc<Structure>>,
     pub owner: Option<Box<str>>,
     pub workdir: Option<Template>,
+    pub inputs: Box<[Template]>,
+    pub outputs: Box<[Template]>,
     /// Sorted by name.
     pub environment: Box<[(String, Template)]>,
     pub progress: Option<ProgressPattern>,
