@@ -48,6 +48,6 @@ fn warn_of_lookalikes(rows: &[Measurement]) {
     for (one, other) in table::lookalikes(rows).into_iter().take(10) {
         let warning =
             format!("`{one}` and `{other}` count as different; if they are one, spell them alike");
-        say(warning.replace(char::is_control, "?"));
+        say(warning);
     }
 }

@@ -117,7 +117,7 @@ enum Command {
 
 /// Parses the command line, and runs the command.
 pub fn main() -> ExitCode {
-    match dispatch(parse(std::env::args_os()).unwrap_or_else(|usage| usage.exit())) {
+    match dispatch(parse(std::env::args_os()).unwrap_or_else(|usage| exit_with(&usage))) {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) if is_closed_pipe(&error) => ExitCode::from(Exit::Interrupted as u8),
         Err(error) => {
@@ -125,6 +125,18 @@ pub fn main() -> ExitCode {
             ExitCode::from(BAD_INPUT)
         }
     }
+}
+
+/// clap quotes the words that it refuses as they are, and on a terminal takes any escapes in them for
+/// its own styles.
+fn exit_with(usage: &clap::Error) -> ! {
+    let has_escapes = |word: OsString| word.to_string_lossy().contains(char::is_control);
+    if !usage.use_stderr() || !std::env::args_os().any(has_escapes) {
+        usage.exit();
+    }
+    let text = usage.render().to_string();
+    crate::report::say(text.trim_start_matches("error: ").trim_end());
+    std::process::exit(usage.exit_code())
 }
 
 /// The JSON of a command that runs nothing, for the library.

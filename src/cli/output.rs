@@ -7,6 +7,8 @@ use std::path::Path;
 use anyhow::{Result, anyhow};
 use serde::Serialize;
 
+use crate::report::words::printable_lines;
+
 /// The `version` of every JSON value. Fields are added under it, and never changed or removed.
 const JSON_VERSION: u32 = 1;
 
@@ -36,9 +38,10 @@ impl Outlet<'_> {
     }
 }
 
-/// Unlike `println!`, this takes a closed pipe for an error and not for a bug.
+/// Unlike `println!`, this takes a closed pipe for an error and not for a bug. The text is for
+/// people, so nothing that a terminal would obey gets through.
 pub fn print(text: impl std::fmt::Display) -> Result<()> {
-    Ok(writeln!(io::stdout(), "{text}")?)
+    Ok(writeln!(io::stdout(), "{}", printable_lines(&text.to_string()))?)
 }
 
 pub fn print_report<Report: Serialize>(

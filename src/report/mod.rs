@@ -35,9 +35,11 @@ pub fn table<Header: Into<Row>, Cells: Into<Row>>(
 }
 
 /// Tells the user something on standard error. If that is closed, there is nobody to tell.
+/// Messages quote users' files, so nothing that a terminal would obey gets through.
 pub fn say(message: impl std::fmt::Display) {
+    let message = words::printable_lines(&message.to_string());
     OVERHEARD.with_borrow_mut(|overheard| match overheard {
-        Some(messages) => messages.push(message.to_string()),
+        Some(messages) => messages.push(message),
         None => drop(writeln!(io::stderr(), "corun: {message}")),
     })
 }

@@ -13,6 +13,11 @@ pub fn printable(name: &str) -> String {
     name.chars().map(escape).collect()
 }
 
+/// As [`printable`], for text that has lines of its own.
+pub fn printable_lines(text: &str) -> String {
+    Vec::from_iter(text.split('\n').map(printable)).join("\n")
+}
+
 /// As [`printable`], and short.
 pub fn label(name: &str) -> String {
     console::truncate_str(&printable(name), 60, "…").into_owned()

@@ -96,7 +96,9 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     if arguments.json {
         print_json(&report)?;
     } else {
-        report.write(&mut io::stdout().lock())?;
+        let mut text = Vec::new();
+        report.write(&mut text)?;
+        super::print(String::from_utf8_lossy(text.trim_ascii_end()))?;
     }
     Ok(Exit::Success)
 }

@@ -196,10 +196,9 @@ fn warn_of_strangers(asked: &Asked, measured: &[Measurement]) {
                 let meant = closest(name, known.iter().copied());
                 let hint =
                     meant.map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default();
-                let warning = format!(
+                say(format!(
                     "{origin}: the {kind} `{name}` has no measurements, so {outcome}{hint}"
-                );
-                say(warning.replace(char::is_control, "?"));
+                ));
             }
         }
     }
