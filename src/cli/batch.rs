@@ -72,6 +72,9 @@ pub struct BatchArguments {
     /// Run every command under this shell [default: bash, where one is needed]
     #[arg(long, value_parser = parse_filled, help_heading = HEADING)]
     shell: Option<String>,
+    /// Judge a pipeline by its last command alone, so that `false | gzip` succeeds
+    #[arg(long, help_heading = HEADING)]
+    no_pipefail: bool,
     /// Split each argument into {1}, {2} and so on at this regular expression
     #[arg(long, short = 'C', value_name = "REGEX", value_parser = parse_column_separator, help_heading = HEADING)]
     colsep: Option<Regex>,
@@ -86,7 +89,10 @@ pub struct BatchArguments {
 pub fn load_job_file(path: &Path) -> Result<Batch> {
     let surroundings = Surroundings::current(None).context("cannot find the current folder")?;
     let (defaults, separators) = Default::default();
-    Ok(Request { words: &[path.into()], defaults, separators, after: &[], surroundings }.load()?)
+    let batch =
+        Request { words: &[path.into()], defaults, separators, after: &[], surroundings }.load()?;
+    batch.warnings.iter().for_each(say);
+    Ok(batch)
 }
 
 impl BatchArguments {
@@ -123,6 +129,7 @@ impl BatchArguments {
                 word.display()
             ));
         }
+        batch.warnings.iter().for_each(say);
         warn_of_inherited_threads(&batch);
         Ok(batch)
     }
@@ -132,6 +139,7 @@ impl BatchArguments {
             app: self.app.clone(),
             cores: self.cores.clone(),
             width_unit: self.parallelism,
+            pipefail: self.no_pipefail.then_some(false),
             memory: self.memory,
             timeout: self.timeout,
             retries: self.retries,

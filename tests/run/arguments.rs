@@ -107,3 +107,56 @@ fn a_list_is_read_by_no_shell() {
     user.write("jobs.toml", "[[job]]\nrun = ['echo', '$HOME; *']");
     assert_eq!(user.run(&["jobs.toml"]).exits(0).output, "$HOME; *\n");
 }
+
+#[test]
+fn a_reader_may_leave_early_and_a_flag_turns_pipefail_off() {
+    let user = User::new();
+    let search = "seq {} | grep -q 5 && echo found || echo absent";
+    assert_eq!(user.run(&[search, ":::", "1000000"]).exits(0).output, "found\n");
+    user.run(&["--no-pipefail", ":::", "false | cat"]).exits(0);
+    user.run(&["--shell", "bash +o pipefail", ":::", "false | cat"]).exits(0);
+}
+
+#[test]
+fn slips_are_warned_of_and_the_jobs_still_run() {
+    let user = User::new();
+    let run = user.run(&["echo {threads} {} > out", ":::", "a", "b"]).exits(0);
+    run.says("did you mean {cores}?").says("both write out");
+    assert!(user.read("out").starts_with("{threads} "));
+}
+
+#[test]
+fn a_lone_carriage_return_is_an_argument_only_with_null() {
+    let user = User::new();
+    user.write("list", "a\rb\r");
+    user.run(&["echo", "::::", "list"]).exits(2).says("list, line 1").says("carriage return");
+    assert_eq!(user.run(&["--null", "echo", "::::", "list"]).exits(0).output, "a\rb\r\n");
+}
+
+#[test]
+fn no_message_passes_on_a_terminal_escape() {
+    let user = User::new();
+    let name = "x\u{1b}]0;title\u{7}\u{9b}2J\r";
+    user.write("key.toml", "[[job]]\nrun = 'true'\n\"\\u001b[2J\" = 1");
+    user.write("table.csv", format!("app,cores,seconds\n\"{name}x\",1,2\n"));
+    user.write(&format!("{name}.txt"), "true\n");
+    let lines = format!("{name}.txt");
+    for arguments in [
+        &["run", name][..],
+        &["run", "key.toml"],
+        &["run", "--timeout", name, ":::", "true"],
+        &["run", "--workdir", "/proc/{}", "true", ":::", name],
+        &["run", &lines],
+        &["status"],
+        &["status", name],
+        &["data", "import", "table.csv"],
+        &["data"],
+        &["simulate", name],
+        &[name],
+    ] {
+        // This makes clap write as it does to a terminal.
+        let said = Running::start(user.command(arguments).env("CLICOLOR_FORCE", "1")).finish();
+        let text = said.output + &said.errors;
+        assert!(!text.contains(|letter: char| letter.is_control() && letter != '\n'), "{text:?}");
+    }
+}

@@ -153,6 +153,14 @@ impl Separators {
         };
         let filled = || items().zip(1..).filter(|(item, _)| !item.is_empty());
         check_room(filled().count())?;
+        if !self.null
+            && let Some((_, line)) = filled().find(|(item, _)| lines::has_lone_return(item))
+        {
+            return Err(origin.at_line(line).error(
+                "this line holds a lone carriage return",
+                "end lines with LF or CRLF, as tr '\\r' '\\n' does; if it is part of an argument, use --null",
+            ));
+        }
         Ok(filled().map(|(item, line)| self.row(item, origin.at_line(line))).collect())
     }
 }

@@ -5,12 +5,15 @@ use std::sync::Arc;
 use super::checkpoint::USUAL_RETRIES;
 use super::input_size::InputSizes;
 use super::links::Links;
+use super::lookalikes::Search;
 use super::parallelism::Parallelism;
 use super::script::Script;
 use super::settings::Settings;
+use super::shell::Place;
 use super::spec::{JobSpec, Recipe, Run};
 use super::surroundings::Surroundings;
 use super::template::{Syntax, Template, Value, Values};
+use super::warnings::Warnings;
 use super::{Batch, app, spinning, synthetic, target};
 use crate::formats::{InputError, Origin};
 use crate::model::{Cores, Fingerprint, Job, Particulars, Seconds, Widths};
@@ -22,6 +25,7 @@ pub struct Builder {
     surroundings: Arc<Surroundings>,
     links: Links,
     sizes: InputSizes,
+    warnings: Warnings,
 }
 
 /// Settings with their templates parsed.
@@ -45,6 +49,7 @@ impl Builder {
             surroundings: Arc::new(surroundings),
             links: Links::default(),
             sizes: InputSizes::default(),
+            warnings: Warnings::default(),
         }
     }
 
@@ -96,6 +101,7 @@ impl Builder {
                 })
                 .unzip();
         let syntax = Syntax { names: &axes, arguments, settings: &settings.placeholders() };
+        self.warn_of_lookalikes(settings, syntax, origin);
         let parse = || {
             let text = |text: &String| Template::text(text.as_bytes(), syntax);
             let run = match &settings.run {
@@ -111,6 +117,7 @@ impl Builder {
             let mut recipe = Recipe {
                 is_distributed: false,
                 width_unit: settings.width_unit,
+                pipefail: settings.pipefail.unwrap_or(true),
                 placeholders: syntax.settings.into(),
                 run,
                 synthetic: settings.synthetic.clone(),
@@ -155,6 +162,33 @@ impl Builder {
         parse().map_err(|placeholder: String| foreign_placeholder(&placeholder, origin))
     }
 
+    fn warn_of_lookalikes(&mut self, settings: &Settings, syntax: Syntax, origin: &Origin) {
+        let is_variable = |name: &str| {
+            settings.environment.contains_key(name) || self.surroundings.variable(name).is_some()
+        };
+        let run = match &settings.run {
+            Some(Run::Code(code)) => vec![(&code[..], None)],
+            Some(Run::Words(words)) => {
+                // A word with a blank in it is most likely code for some interpreter.
+                let place =
+                    |word: &[u8]| if word.contains(&b' ') { Place::Single } else { Place::Bare };
+                words.iter().map(|word| (&word[..], Some(place(word)))).collect()
+            }
+            None => Vec::new(),
+        };
+        let labels = [&settings.name, &settings.app, &settings.workdir].into_iter().flatten();
+        let labels = labels.chain(&settings.inputs).chain(&settings.outputs);
+        let labels = labels.map(|label| (label.as_bytes(), Some(Place::Bare)));
+        let values =
+            settings.environment.values().map(|value| (value.as_bytes(), Some(Place::Single)));
+        for (text, place) in run.into_iter().chain(labels).chain(values) {
+            let search = Search { text, syntax, is_variable: &is_variable };
+            for doubt in Template::lookalikes(&search, place) {
+                self.warnings.add(origin, doubt);
+            }
+        }
+    }
+
     /// Adds a job with these arguments for each point of the family's sweep, and each copy.
     pub fn add_row(
         &mut self,
@@ -189,6 +223,9 @@ impl Builder {
         let others = family.app.iter().chain(&recipe.inputs).chain(&recipe.outputs);
         for template in recipe.templates().chain(others).chain(recipe.checkpoint_commands()) {
             template.check(&values).map_err(|(problem, remedy)| origin.error(problem, remedy))?;
+            if let Some(doubt) = template.exposed_value(&values) {
+                self.warnings.add_once(origin, doubt);
+            }
         }
         let mut spec = JobSpec {
             name: String::new(),
@@ -275,6 +312,8 @@ impl Builder {
         for (job, spec) in self.batch.jobs.values_mut().zip(self.batch.specs.values()) {
             job.fingerprint = spec.fingerprint();
         }
+        self.warnings.check_targets(&self.batch.jobs, &self.batch.specs);
+        self.batch.warnings = self.warnings.given;
         Ok(self.batch)
     }
 }

@@ -84,7 +84,7 @@ const WRAPPERS: &[(&str, &str, usize)] = &[
 ];
 
 const LEADING_KEYWORDS: &str = "! { if then elif else while until do";
-const SHELLS: &str = "sh bash dash zsh ksh";
+pub const SHELLS: &str = "sh bash dash zsh ksh";
 const INTERPRETERS: &str = "python pypy perl ruby node Rscript julia lua php java octave tclsh";
 
 /// Whether `word` is in a list that is separated by spaces.
@@ -147,9 +147,13 @@ impl<'script> Call<'script> {
         text(file_name(self.program))
     }
 
+    /// `python` for `python3.12`.
+    pub fn unversioned_name(&self) -> &'script str {
+        self.name().trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.')
+    }
+
     pub fn subject(&self) -> Option<Subject<'script>> {
-        let name =
-            self.name().trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
+        let name = self.unversioned_name();
         let is_shell = is_among(name, SHELLS);
         if !is_shell && !is_among(name, INTERPRETERS) {
             return None;

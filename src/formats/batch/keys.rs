@@ -26,6 +26,7 @@ const KEYS: &[Key<Settings>] = &[
     ("parallelism", r#""threads", "processes" or "ranks""#, |entry, job| {
         set(&mut job.width_unit, entry.text()?.parse())
     }),
+    ("pipefail", "false", |entry, job| set(&mut job.pipefail, entry.truth())),
     ("nodes", r#"2 or "any""#, |entry, job| set(&mut job.particulars.span, entry.span())),
     ("work", "2.5", |entry, job| set(&mut job.work, entry.positive())),
     ("after", r#"["prepare", "build"]"#, |entry, job| {
@@ -68,6 +69,10 @@ const KEYS: &[Key<Settings>] = &[
     }),
     ("copies", "8", |entry, job| set(&mut job.copies, entry.count(1))),
     ("sweep", "{ size = [8, 16] }", |entry, job| {
+        if entry.truth() == Ok(false) || entry.fields()?.next().is_none() {
+            job.sweep.clear();
+            return Ok(());
+        }
         entry.fields()?.try_for_each(|(name, values)| job.set_sweep(name, values.texts()?))
     }),
 ];

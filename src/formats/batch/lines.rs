@@ -22,7 +22,7 @@ pub fn read(path: &Path, defaults: &Settings, builder: &mut Builder) -> Result<(
         if line.trim_ascii() == b"[[job]]" {
             return Err(origin.error("this is a job file", "give it a name that ends in .toml"));
         }
-        if line.contains(&0) || line.trim_ascii().contains(&b'\r') {
+        if line.contains(&0) || has_lone_return(line) {
             return Err(origin.error(
                 "this line holds a NUL byte or a lone carriage return",
                 "give a text file with one command on each line, ended by LF or CRLF",
@@ -56,6 +56,11 @@ pub fn split(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
         let line = line.strip_suffix(b"\n").unwrap_or(line);
         line.strip_suffix(b"\r").unwrap_or(line)
     })
+}
+
+/// Old Macs and some spreadsheets end lines so, and all of them then look like one.
+pub fn has_lone_return(line: &[u8]) -> bool {
+    line.trim_ascii().contains(&b'\r')
 }
 
 fn ends_in_escape(line: &[u8]) -> bool {

@@ -3,7 +3,9 @@
 //! `request` picks a reader: `job_file`, `lines` or `arguments`. Each hands `Settings` to the
 //! `builder`, which expands them into jobs. `script`, `call` and `counts` read a job's command, so that
 //! `app`, `parallelism`, `spinning` and `input_size` can infer what the user left out. `spec` makes the
-//! process, with its `variables`, and `paths` finds the files that a job says it reads and writes.
+//! process, with its `variables` and those of its `parts`. `template` fills in values, which `shell` and
+//! `quoting` keep text. `lookalikes` and `warnings` find slips, and `paths` finds the files that a job says
+//! it reads and writes.
 
 mod app;
 mod arguments;
@@ -18,13 +20,16 @@ mod job_file;
 mod keys;
 mod lines;
 mod links;
+mod lookalikes;
 mod parallelism;
+mod parts;
 mod paths;
 mod quoting;
 mod request;
 mod script;
 mod selection;
 mod settings;
+mod shell;
 mod spec;
 mod spinning;
 mod surroundings;
@@ -34,6 +39,7 @@ mod template;
 #[cfg(test)]
 mod tests;
 pub mod variables;
+mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;
@@ -66,6 +72,8 @@ pub struct Batch {
     pub apps: Names<AppId>,
     /// The names that stand for all copies of a job, or all points of its sweep.
     groups: HashMap<String, Vec<JobId>>,
+    /// What the user wrote and is unlikely to mean.
+    pub warnings: Vec<InputError>,
 }
 
 impl Batch {

@@ -198,6 +198,20 @@ impl Parallelism {
         self.processes = self.processes.into_iter().chain(count).reduce(Count::larger);
     }
 
+    pub fn counts_processes(&self) -> bool {
+        self.processes.is_some()
+    }
+
+    /// Whether it is left to corun how many threads each command gets.
+    pub fn leaves_threads_open(&self) -> bool {
+        self.stated.is_none() && !self.sets_openmp
+    }
+
+    /// The same ranks, with the threads of `rest`.
+    pub fn with_threads_of(self, rest: Self) -> Self {
+        Self { processes: rest.processes, gromacs: rest.gromacs, ..self }
+    }
+
     /// GROMACS has ranks even without a launcher, as threads that spin.
     pub fn has_ranks(&self) -> bool {
         self.ranks.is_some() || self.runs_gromacs || self.stated == Some(WidthUnit::Ranks)

@@ -22,6 +22,8 @@ pub struct Settings {
     pub synthetic: Option<Arc<Structure>>,
     pub cores: Option<Widths>,
     pub width_unit: Option<WidthUnit>,
+    /// Whether a pipeline fails with any of its stages, as it does by default.
+    pub pipefail: Option<bool>,
     pub work: Option<f64>,
     pub after: Vec<(String, Origin)>,
     pub memory: Option<Bytes>,
@@ -86,11 +88,13 @@ impl Settings {
         if matches!(name, "cores" | "copy" | "checkpoint") {
             return Err(format!("{{{name}}} is corun's own placeholder: choose another name"));
         }
-        if values.is_empty() {
+        // An empty list takes back a sweep that the job would inherit.
+        let inherited = self.sweep.extract_if(.., |(known, _)| known == name).count();
+        if !values.is_empty() {
+            self.sweep.push((name.to_owned(), values));
+        } else if inherited == 0 {
             return Err(format!("the sweep over `{name}` has no values"));
         }
-        self.sweep.retain(|(known, _)| known != name);
-        self.sweep.push((name.to_owned(), values));
         Ok(())
     }
 }

@@ -11,11 +11,12 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::checkpoint::{CheckpointOrder, Etiquette};
 use super::parallelism::{Parallelism, WidthUnit};
+use super::parts::Parts;
 use super::quoting::Quoting;
 use super::script::Script;
 use super::surroundings::Surroundings;
 use super::template::{CORES_MARK, Setting, Template, Values};
-use super::{counts, synthetic, variables};
+use super::{counts, shell, synthetic, variables};
 use crate::formats::progress::ProgressPattern;
 use crate::formats::{InputError, Origin};
 use crate::model::{Cores, Fingerprint, Structure, Widths};
@@ -71,6 +72,7 @@ pub(super) struct Recipe {
     pub placeholders: Box<[Setting]>,
     pub is_distributed: bool,
     pub width_unit: Option<WidthUnit>,
+    pub pipefail: bool,
     pub surroundings: Arc<Surroundings>,
 }
 
@@ -159,7 +161,12 @@ impl JobSpec {
         let fill = |template: &Template| OsString::from_vec(template.fill(&self.values, cores));
         let Ok(etiquette) = self.recipe.checkpoint.as_ref()?.convert::<_, _, Infallible>(
             |path| Ok(home.join(fill(path)).into()),
-            |code| Ok([self.recipe.surroundings.shell_words(), vec![fill(code)]].concat()),
+            |code| {
+                Ok(self
+                    .recipe
+                    .surroundings
+                    .shell_command(fill(code).into_vec(), self.recipe.pipefail))
+            },
         );
         let folder = OsString::from_vec(self.values.setting(Setting::Checkpoint)?.to_vec());
         Some(Box::new(CheckpointOrder { folder, etiquette }))
@@ -172,7 +179,7 @@ impl JobSpec {
         let fill = |template: &Template| template.fill(&self.values, cores.as_bytes());
         let folder = self.folder(cores.as_bytes());
         let mut script = self.recipe.script(fill);
-        let parallelism = self.parallelism(&self.marked_script());
+        let mut parallelism = self.parallelism(&self.marked_script());
         let words = script.commands.pop().map(|command| command.words).unwrap_or_default();
         let is_direct = || {
             let folder = folder.as_ref().unwrap_or(&surroundings.folder);
@@ -182,23 +189,8 @@ impl JobSpec {
                     .first()
                     .is_some_and(|program| surroundings.starts_directly(program, folder))
         };
-        let arguments = match run {
-            None => {
-                let words = self.synthetic_arguments(&cores).into_iter().map(OsString::from);
-                [surroundings.corun.clone().into()].into_iter().chain(words).collect()
-            }
-            Some(Run::Code(code)) if !is_direct() => {
-                let mut arguments = surroundings.shell_words();
-                arguments.push(OsString::from_vec(fill(code)));
-                arguments
-            }
-            _ => words.into_iter().map(OsString::from_vec).collect(),
-        };
-        let checkpoint = self
-            .checkpoint_order(cores.as_bytes(), folder.as_ref().unwrap_or(&surroundings.folder));
-        let folder = folder.map(OsString::from);
         // A shell would update PWD, and some programs trust it.
-        let own = (folder.iter().map(|folder| ("PWD".into(), folder.clone())))
+        let mut own: Vec<_> = (folder.iter().map(|folder| ("PWD".into(), folder.into())))
             .chain(self.values.settings.iter().map(|(setting, value)| {
                 (setting.variable().into(), OsString::from_vec(value.to_vec()))
             }))
@@ -208,9 +200,52 @@ impl JobSpec {
                     .map(|(name, value)| (name.into(), OsString::from_vec(fill(value)))),
             )
             .collect();
+        let arguments = match run {
+            None => {
+                let words = self.synthetic_arguments(&cores).into_iter().map(OsString::from);
+                [surroundings.corun.clone().into()].into_iter().chain(words).collect()
+            }
+            Some(Run::Code(_)) if !is_direct() => {
+                let code = self.code(width, &mut parallelism, &own);
+                if self.recipe.pipefail {
+                    own.splice(0..0, surroundings.forgiving_functions(&code));
+                }
+                surroundings.shell_command(code, self.recipe.pipefail)
+            }
+            _ => words.into_iter().map(OsString::from_vec).collect(),
+        };
+        let checkpoint = self
+            .checkpoint_order(cores.as_bytes(), folder.as_ref().unwrap_or(&surroundings.folder));
+        let folder = folder.map(OsString::from);
         let environment = variables::for_job(width, &parallelism, own, surroundings);
         let (progress, gauge) = (self.recipe.progress.clone(), self.recipe.gauge.clone());
         Command { arguments, folder, environment, progress, gauge, checkpoint }
+    }
+
+    /// The shell code for `width` cores. Parts of it that count processes get threads of their own,
+    /// and `parallelism` is left with the threads of the rest.
+    fn code(
+        &self,
+        width: Cores,
+        parallelism: &mut Parallelism,
+        own: &[(OsString, OsString)],
+    ) -> Vec<u8> {
+        let mut code = self.marked_code().unwrap_or_default();
+        if parallelism.counts_processes()
+            && parallelism.leaves_threads_open()
+            && let Some(parts) = Parts::of(&code, width, |script| self.parallelism(script))
+        {
+            code = parts.write(&code, |threads| {
+                let wanted =
+                    variables::for_threads(threads, parallelism, own, &self.recipe.surroundings);
+                let is_open = |name: &str| !shell::contains(&code, &format!("{name}="));
+                let open = wanted.iter().filter(|(name, _)| is_open(name));
+                String::from_iter(open.map(|(name, value)| [name, "=", value, " "].concat()))
+            });
+            *parallelism = parallelism.with_threads_of(parts.rest);
+        }
+        Vec::from_iter(code.split(|byte| CORES_MARK.contains(byte)))
+            .join(width.to_string().as_bytes())
     }
 
     /// The command as a person would read it, with `{cores}` left in. Empty if there is none.
@@ -244,6 +279,12 @@ impl JobSpec {
     pub(super) fn folder(&self, cores: &[u8]) -> Option<PathBuf> {
         let workdir = self.recipe.workdir.as_ref()?;
         Some(self.recipe.surroundings.resolve(&workdir.fill(&self.values, cores)))
+    }
+
+    /// The shell code with [`CORES_MARK`] for its width.
+    pub(super) fn marked_code(&self) -> Option<Vec<u8>> {
+        let Some(Run::Code(code)) = &self.recipe.run else { return None };
+        Some(code.fill(&self.values, CORES_MARK))
     }
 
     /// The command with [`CORES_MARK`] for its width.

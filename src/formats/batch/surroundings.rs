@@ -1,20 +1,21 @@
 //! What all jobs of a batch inherit: a folder, a shell and variables.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::call::is_among;
 use super::script::{assignment, file_name, text};
+use super::shell::{self, pipes};
 
 /// bash's keywords and builtins, but for `true` and `false`, whose programs do the same.
-const SHELL_WORDS: &str = "case coproc do done elif else esac fi for function if in select then \
+pub const SHELL_WORDS: &str = "case coproc do done elif else esac fi for function if in select then \
     time until while . : alias bg bind break builtin caller cd command compgen complete compopt \
     continue declare dirs disown echo enable eval exec exit export fc fg getopts hash help history \
     jobs kill let local logout mapfile popd printf pushd pwd read readarray readonly return set \
@@ -54,18 +55,52 @@ impl Surroundings {
         self.variables.get(OsStr::new(name)).filter(|value| !value.is_empty())
     }
 
-    /// The words that go before the code of a job.
-    pub fn shell_words(&self) -> Vec<OsString> {
-        let mut words: Vec<&str> =
-            self.shell.as_deref().unwrap_or("bash").split_whitespace().collect();
+    /// The program and arguments that run `code`. With `pipefail`, a pipeline fails with any stage
+    /// that fails of itself.
+    pub fn shell_command(&self, code: Vec<u8>, pipefail: bool) -> Vec<OsString> {
+        let mut words = Vec::from_iter(self.shell().split_whitespace());
         words.pop_if(|last| *last == "-c");
-        if words
-            .first()
-            .is_some_and(|shell| is_among(text(file_name(shell.as_bytes())), "bash zsh ksh"))
-        {
+        let mut forgiving = None;
+        if pipefail && self.takes_pipefail() {
             words.extend(["-o", "pipefail"]);
+            forgiving = pipes::forgive_early_readers(&code);
         }
-        words.into_iter().chain(["-c"]).map(OsString::from).collect()
+        let words = words.into_iter().chain(["-c"]).map(OsString::from);
+        words.chain([OsString::from_vec(forgiving.unwrap_or(code))]).collect()
+    }
+
+    /// The exported functions that `code` calls, as variables, where their pipelines need the care
+    /// that [`Self::shell_command`] takes of the code's own.
+    pub fn forgiving_functions(&self, code: &[u8]) -> Vec<(OsString, OsString)> {
+        if !self.takes_pipefail() {
+            return Vec::new();
+        }
+        let (mut seen, mut pending, mut variables) = (BTreeSet::new(), vec![code], Vec::new());
+        while let Some(code) = pending.pop() {
+            let is_in_name = |byte: &u8| shell::is_in_name(byte) || b"-.:".contains(byte);
+            for name in code.split(|byte| !is_in_name(byte)).filter(|&name| seen.insert(name)) {
+                let variable = format!("BASH_FUNC_{}%%", text(name));
+                let Some(function) = self.variable(&variable) else { continue };
+                let Some(body) = function.as_bytes().strip_prefix(b"()") else { continue };
+                pending.push(body);
+                if let Some(body) = pipes::forgive_early_readers(body) {
+                    variables
+                        .push((variable.into(), OsString::from_vec([b"()", &body[..]].concat())));
+                }
+            }
+        }
+        variables
+    }
+
+    fn shell(&self) -> &str {
+        self.shell.as_deref().unwrap_or("bash")
+    }
+
+    /// Whether the shell has that option, and the user has not set or unset it there.
+    fn takes_pipefail(&self) -> bool {
+        let program = self.shell().split_whitespace().next().unwrap_or_default();
+        is_among(text(file_name(program.as_bytes())), "bash zsh ksh")
+            && !self.shell().contains("pipefail")
     }
 
     /// Whether starting `program` from `folder` does just what the shell would do with that word.

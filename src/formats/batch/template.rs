@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::quoting::{Quoting, Tracker, is_plain};
+use super::lookalikes::{Doubt, Search};
+use super::quoting::{Quoting, could_run, is_plain};
+use super::shell::{Extent, Parsed, Place, Rereading};
 
 /// An argument or a sweep's value. It is shared by the jobs that use it, and need not be UTF-8.
 pub type Value = Arc<[u8]>;
@@ -72,7 +74,7 @@ enum Piece {
     Text(Box<[u8]>),
     Cores,
     Sequence,
-    Value(Slot, Part, Quoting),
+    Value(Slot, Part, Quoting, Rereading),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -97,36 +99,51 @@ enum Part {
 impl Template {
     /// Parses text that no shell will read. An error is a placeholder that only GNU parallel has.
     pub fn text(text: &[u8], syntax: Syntax) -> Result<Self, String> {
-        Self::parse(text, syntax, None)
+        Self::parse(text, syntax, false)
     }
 
     /// As [`Self::text`], for shell code.
     pub fn code(code: &[u8], syntax: Syntax) -> Result<Self, String> {
-        Self::parse(code, syntax, Some(Tracker::default()))
+        Self::parse(code, syntax, true)
     }
 
-    fn parse(text: &[u8], syntax: Syntax, mut tracker: Option<Tracker>) -> Result<Self, String> {
-        let mut pieces = Vec::new();
-        let (mut start, mut position) = (0, 0);
-        while position < text.len() {
-            let (before, rest) = text.split_at(position);
-            if let Some(inside) = braced(rest).filter(|_| !before.ends_with(b"$"))
-                && let Some(mut piece) = placeholder(inside, syntax)?
-            {
-                let end = position + inside.len() + 2;
-                if let (Piece::Value(.., quoting), Some(tracker)) = (&mut piece, &tracker) {
-                    *quoting = tracker.quoting(before, &text[end..]);
+    fn parse(text: &[u8], syntax: Syntax, is_code: bool) -> Result<Self, String> {
+        let Reading { found, places, rereadings } = Reading::of(text, syntax, is_code);
+        let (mut pieces, mut start) = (Vec::new(), 0);
+        for (extent, piece) in found {
+            let (mut piece, before, after) = (piece?, &text[..extent.start], &text[extent.end..]);
+            if is_code && let Piece::Value(_, _, quoting, rereading) = &mut piece {
+                *quoting = Quoting::at(places[extent.start], before, after);
+                *rereading = rereadings[extent.start];
+                // In `sh -c {}`, the value is meant as code.
+                if *rereading == Rereading::Asked && is_whole_word(text, &extent, &places) {
+                    *rereading = Rereading::Never;
                 }
-                pieces.extend([Piece::Text(text[start..position].into()), piece]);
-                (start, position) = (end, end);
-            } else if syntax.arguments && starts_perl_expression(rest) {
-                return Err("{= =}".to_owned());
-            } else {
-                position += tracker.as_mut().map_or(1, |tracker| tracker.step(text, position));
             }
+            pieces.extend([Piece::Text(text[start..extent.start].into()), piece]);
+            start = extent.end;
         }
         pieces.push(Piece::Text(text[start..].into()));
         Ok(Self(pieces.into()))
+    }
+
+    /// What in `search` looks like a placeholder and is none. `place` is that of all the text, if it
+    /// is no code.
+    pub fn lookalikes(search: &Search, place: Option<Place>) -> Vec<Doubt> {
+        let Search { text, syntax, .. } = *search;
+        if !text.iter().any(|byte| b"{$".contains(byte)) {
+            return Vec::new();
+        }
+        let Reading { found, places, .. } = Reading::of(text, syntax, place.is_none());
+        let (mut doubts, mut start) = (Vec::new(), 0);
+        let extents = found.into_iter().map(|(extent, _)| extent);
+        for extent in extents.chain(std::iter::once(text.len()..text.len())) {
+            let look = |at: usize| search.at(at, place.unwrap_or_else(|| places[at]));
+            doubts.extend((start..extent.start).filter_map(look));
+            start = extent.end;
+            doubts.extend(search.doubled(extent));
+        }
+        doubts
     }
 
     pub fn uses_cores(&self) -> bool {
@@ -151,7 +168,7 @@ impl Template {
     /// Checks that `values` can be filled in. An error is a problem and its remedy.
     pub fn check(&self, values: &Values) -> Result<(), (String, String)> {
         for piece in &self.0 {
-            let Piece::Value(slot, part, quoting) = piece else { continue };
+            let Piece::Value(slot, part, quoting, rereading) = piece else { continue };
             let chosen = slot.choose(values);
             if let (Slot::Argument(number), []) = (slot, chosen) {
                 let count = values.arguments.len();
@@ -163,20 +180,43 @@ impl Template {
                     ),
                 ));
             }
-            if *quoting == Quoting::Fragile
-                && let Some(value) = chosen.iter().find(|value| !is_plain(part.of(value)))
-            {
-                return Err((
-                    format!(
-                        "{:?} cannot be quoted inside backticks, ${{...}}, $'...', arithmetic, \
-                         a comment or a here-document",
-                        String::from_utf8_lossy(value)
+            for value in chosen.iter().map(|value| part.of(value)) {
+                let (problem, remedy) = match (quoting, rereading) {
+                    (Quoting::Unknown, _) if !is_plain(value) => (
+                        "cannot be quoted, because corun cannot follow the command's syntax",
+                        "check its quotes and brackets with `bash -n`, or move the code to a script",
                     ),
-                    "put it in a variable first, as in `value={}; ... \"$value\"`".to_owned(),
-                ));
+                    (_, Rereading::Hidden) if could_run(value) => (
+                        "could run as code, because bash reads it a second time as arithmetic, \
+                         as a variable's name or in a trap",
+                        "use it as text: put it in a variable, as in `key={}`, and write \"$key\" in \
+                         a trap, or in the subscript of an array that has `declare -A`",
+                    ),
+                    (Quoting::Fragile, _) if !is_plain(value) => (
+                        "cannot be quoted inside backticks, ${...}, $'...', arithmetic, a comment or \
+                         a here-document",
+                        "put it in a variable first, as in `value={}; ... \"$value\"`",
+                    ),
+                    _ => continue,
+                };
+                let value = String::from_utf8_lossy(value);
+                return Err((format!("{value:?} {problem}"), remedy.to_owned()));
             }
         }
         Ok(())
+    }
+
+    /// Finds a value that is more than text to the code which the command hands to another shell.
+    pub fn exposed_value(&self, values: &Values) -> Option<Doubt> {
+        let value = self.0.iter().find_map(|piece| {
+            let Piece::Value(slot, part, _, Rereading::Asked) = piece else { return None };
+            slot.choose(values).iter().map(|value| part.of(value)).find(|value| could_run(value))
+        })?;
+        let value = String::from_utf8_lossy(value);
+        Some((
+            format!("{value:?} is put into code that a second shell reads, where it is not quoted"),
+            "pass it as an argument, as in: sh -c 'wc \"$1\"' sh {}".to_owned(),
+        ))
     }
 
     pub fn fill(&self, values: &Values, cores: &[u8]) -> Vec<u8> {
@@ -189,7 +229,7 @@ impl Template {
                 Piece::Value(Slot::Setting(setting), ..) if values.setting(*setting).is_none() => {
                     output.extend(format!("{{{}}}", setting.name()).bytes())
                 }
-                Piece::Value(slot, part, quoting) => {
+                Piece::Value(slot, part, quoting, _) => {
                     for (index, value) in slot.choose(values).iter().enumerate() {
                         output.extend((index > 0).then_some(b' '));
                         quoting.write(part.of(value), &mut output);
@@ -211,6 +251,52 @@ impl Template {
     }
 }
 
+/// The placeholders of a text, and for code, what surrounds each of its bytes.
+struct Reading {
+    /// An error is a placeholder that only GNU parallel has.
+    found: Vec<(Extent, Result<Piece, String>)>,
+    places: Vec<Place>,
+    rereadings: Vec<Rereading>,
+}
+
+impl Reading {
+    fn of(text: &[u8], syntax: Syntax, is_code: bool) -> Self {
+        let candidate = |at: usize| {
+            let (before, rest) = text.split_at(at);
+            let inside = braced(rest).filter(|_| !before.ends_with(b"$"));
+            match inside.and_then(|inside| Some((inside, placeholder(inside, syntax).transpose()?)))
+            {
+                Some((inside, piece)) => Some((at..at + inside.len() + 2, piece)),
+                None if syntax.arguments && starts_perl_expression(rest) => {
+                    Some((at..at + 1, Err("{= =}".to_owned())))
+                }
+                None => None,
+            }
+        };
+        let mut found = Vec::from_iter((0..text.len()).filter_map(candidate));
+        if !is_code || !text.iter().any(|byte| b"{$".contains(byte)) {
+            return Self { found, places: Vec::new(), rereadings: Vec::new() };
+        }
+        // The shell will see a word where each placeholder is.
+        let mut code = text.to_vec();
+        for (extent, _) in found.iter().filter(|(_, piece)| piece.is_ok()) {
+            code[extent.clone()].fill(b'_');
+        }
+        let parsed = Parsed::of(&code);
+        found.retain(|(extent, _)| parsed.places[extent.start] != Place::Escaped);
+        let rereadings = if found.is_empty() { Vec::new() } else { parsed.rereadings(&code) };
+        Self { found, places: parsed.places, rereadings }
+    }
+}
+
+/// Whether nothing but quotes shares its word with `extent`.
+fn is_whole_word(code: &[u8], extent: &Extent, places: &[Place]) -> bool {
+    let is_text = |&at: &usize| !b"'\"".contains(&code[at]);
+    let neighbours = [(0..extent.start).rfind(is_text), (extent.end..code.len()).find(is_text)];
+    let ends_word = |at: usize| places[at] == Place::Bare && b" \t\n;&|)".contains(&code[at]);
+    neighbours.into_iter().flatten().all(ends_word)
+}
+
 /// The text between a leading `{` and the next `}`.
 fn braced(text: &[u8]) -> Option<&str> {
     let rest = text.strip_prefix(b"{")?;
@@ -223,7 +309,8 @@ fn starts_perl_expression(text: &[u8]) -> bool {
 }
 
 fn placeholder(inside: &str, syntax: Syntax) -> Result<Option<Piece>, String> {
-    let value = |slot, part| Ok(Some(Piece::Value(slot, part, Quoting::Verbatim)));
+    let value =
+        |slot, part| Ok(Some(Piece::Value(slot, part, Quoting::Verbatim, Rereading::Never)));
     if inside == "cores" {
         return Ok(Some(Piece::Cores));
     }

@@ -50,6 +50,29 @@ fn inherited<'value>(name: &str, surroundings: &'value Surroundings) -> Option<&
     surroundings.variable(name).filter(|&value| !is_outer(Some(value)))
 }
 
+fn is_set_by_user(name: &str, own: &[(OsString, OsString)], surroundings: &Surroundings) -> bool {
+    own.iter().any(|(key, _)| key == name) || inherited(name, surroundings).is_some()
+}
+
+/// The variables that give each process `threads`, without those that the user has set or that would
+/// override the user's. `own` are the job's variables.
+pub(super) fn for_threads(
+    threads: u32,
+    parallelism: &Parallelism,
+    own: &[(OsString, OsString)],
+    surroundings: &Surroundings,
+) -> Vec<(&'static str, String)> {
+    let mut wanted = Vec::new();
+    if !parallelism.sets_openmp && !is_set_by_user(OPENMP, own, surroundings) {
+        wanted.push((OPENMP, threads.to_string()));
+        wanted.extend(OVERRIDE_OPENMP.map(|name| (name, threads.to_string())));
+        wanted.push((NUMEXPR, threads.min(MOST_NUMEXPR_THREADS).to_string()));
+    }
+    wanted.extend([RAYON, THREADS].map(|name| (name, threads.to_string())));
+    wanted.retain(|(name, _)| !is_set_by_user(name, own, surroundings));
+    wanted
+}
+
 /// Variables for a job of `width` cores, followed by `own`, the ones that the user gave it.
 pub(super) fn for_job(
     width: Cores,
@@ -57,24 +80,16 @@ pub(super) fn for_job(
     own: Vec<(OsString, OsString)>,
     surroundings: &Surroundings,
 ) -> Vec<(OsString, OsString)> {
-    let is_users = |name: &str| {
-        own.iter().any(|(key, _)| key == name) || inherited(name, surroundings).is_some()
-    };
     let mut wanted = vec![(WIDTH, width.to_string())];
     if let Some(threads) = parallelism.threads(width) {
-        if !parallelism.sets_openmp && !is_users(OPENMP) {
-            wanted.push((OPENMP, threads.to_string()));
-            wanted.extend(OVERRIDE_OPENMP.map(|name| (name, threads.to_string())));
-            wanted.push((NUMEXPR, threads.min(MOST_NUMEXPR_THREADS).to_string()));
-        }
-        wanted.extend([RAYON, THREADS].map(|name| (name, threads.to_string())));
+        wanted.extend(for_threads(threads, parallelism, &own, surroundings));
     }
     wanted.extend(LAUNCHER_SETTINGS.map(|(name, value)| (name, value.to_owned())));
     wanted.extend(SLOTS.map(|name| (name, parallelism.slots(width).to_string())));
     if parallelism.ranks.and_then(Count::literal).is_some_and(|ranks| ranks > width.0) {
         wanted.push(("OMPI_MCA_mpi_yield_when_idle", "1".to_owned()));
     }
-    wanted.retain(|(name, _)| !is_users(name));
+    wanted.retain(|(name, _)| !is_set_by_user(name, &own, surroundings));
     let mut all: Vec<(OsString, OsString)> =
         wanted.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
     all.extend(own);

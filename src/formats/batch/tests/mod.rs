@@ -10,6 +10,9 @@ use proptest::test_runner::{Config, RngSeed};
 use super::*;
 use crate::model::Widths;
 
+mod grammar;
+mod pipes;
+mod warnings;
 mod widths;
 
 fn load_words(words: &[OsString], variables: &[(&str, &str)]) -> Result<Batch, InputError> {

@@ -157,3 +157,25 @@ fn only_a_job_whose_width_is_a_choice_of_sleeping_threads_may_stretch() {
     let inheriting = load_words(&words, &[("KMP_BLOCKTIME", "200")]).unwrap();
     assert!(!inheriting.jobs[JobId(0)].may_stretch);
 }
+
+#[test]
+fn a_count_of_processes_takes_no_threads_from_another_part_of_the_command() {
+    // `@` prints its threads, and ignores its arguments.
+    for (code, expected) in [
+        ("@ --workers 3 && @", "1 3"),
+        ("@; @ {cores} | cat; echo $OMP_NUM_THREADS", "3 1 3"),
+        ("for n in 1 2; do echo a | xargs -P{cores} @; @ > /dev/stdout; done | cat", "1 3 1 3"),
+        ("@ --workers $(nproc) && @ --workers 1 && @", "1 3 3"),
+        ("export JOBS={cores}; @ --workers 3; @", "1 1"),
+        ("@ --workers 3 & wait; @", "1 1"),
+        ("f() { @; }; f {cores}; @", "1 1"),
+        ("export OMP_NUM_THREADS=2; @ --workers 3; @", "2 2"),
+    ] {
+        let batch =
+            line(&code.replace('@', "awk 'BEGIN { print ENVIRON[\"OMP_NUM_THREADS\"] }' x"));
+        let printed = String::from_utf8(output(&batch.specs[JobId(0)])).unwrap();
+        assert_eq!(printed.trim().replace('\n', " "), expected, "{code}");
+    }
+    assert_eq!(variable(&line("make -j8 && ./solver"), 8, "OMP_NUM_THREADS").unwrap(), "8");
+    assert_eq!(variable(&line("cd a && make -j8; echo"), 8, "OMP_NUM_THREADS").unwrap(), "1");
+}
