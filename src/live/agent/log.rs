@@ -47,7 +47,9 @@ impl Log {
     pub fn complain(&self, message: &str) {
         // The exit status tells of the failure even if this cannot.
         append_to(&error_path(&self.path))
-            .and_then(|mut file| writeln!(file, "corun: {message}"))
+            .and_then(|mut file| {
+                writeln!(file, "corun: {}", crate::report::words::printable_lines(message))
+            })
             .ok();
     }
 
