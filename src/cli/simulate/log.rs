@@ -188,6 +188,24 @@ fn machine(
             .policies(Workload::Log)?
             .iter()
             .any(|policy| policy.place == Place::Exclusive);
+    if log.processors.is_none()
+        && arguments.processors.is_none()
+        && arguments.cluster.is_none()
+        && let Some(nodes) = log.node_count
+    {
+        let total = Cores(nodes.saturating_mul(arguments.node_cores.unwrap_or(1)));
+        // A wider job shows that the nodes have more than one processor.
+        ensure!(
+            arguments.node_cores.is_some() || log.jobs.iter().all(|job| job.cores <= total),
+            origin.error(
+                format!(
+                    "it has {nodes} nodes and wider jobs, but does not say how large a node is"
+                ),
+                "give --node-cores N, --processors N, or --cluster FILE"
+            )
+        );
+        log.processors = Some(total);
+    }
     let own_node_cores =
         log.processors.zip(log.node_count).map(|(cores, nodes)| cores.0.div_ceil(nodes.max(1)));
     let seen = Some(log.nodes.iter().map(|node| node.cores).sum())
@@ -248,6 +266,7 @@ fn sharing(
     check_machines(cluster, &truth, apps.iter().map(|(_, name)| name))?;
     let mut mapped = Vec::new();
     if let Some(mapping) = mapping.map(mapping::read).transpose()? {
+        mapping.warning.iter().for_each(say);
         if let Some((app, origin)) = mapping.apps().find(|(app, _)| apps.find(app).is_none()) {
             let remedy = closest(app, apps.iter().map(|(_, name)| name))
                 .map_or("name one of the table's apps".to_owned(), |meant| {

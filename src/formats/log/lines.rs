@@ -15,11 +15,14 @@ const MOST_LINES: usize = 50_000_000;
 const LARGEST_EXPANSION: u64 = 250;
 const ALWAYS_UNPACKED: Bytes = Bytes::mebibytes(16);
 
+pub const CUT_SHORT: &str = "the log is cut short";
+
 pub struct Lines<'input> {
     origin: Origin,
     reader: BufReader<Box<dyn Read + 'input>>,
     line: Vec<u8>,
     number: usize,
+    records: usize,
 }
 
 impl<'input> Lines<'input> {
@@ -36,7 +39,7 @@ impl<'input> Lines<'input> {
             Box::new(text::decode(whole))
         };
         let reader = BufReader::with_capacity(1 << 16, reader);
-        Ok(Self { origin, reader, line: Vec::new(), number: 0 })
+        Ok(Self { origin, reader, line: Vec::new(), number: 0, records: 0 })
     }
 
     /// Moves to the next line that holds something. False at the end.
@@ -62,7 +65,8 @@ impl<'input> Lines<'input> {
                     "take a shorter period, or leave out steps with sacct --allocations",
                 ));
             }
-            if !self.line.trim_ascii_start().is_empty() {
+            if let Some(&first) = self.line.trim_ascii_start().first() {
+                self.records += usize::from(first != b';');
                 return Ok(true);
             }
         }
@@ -87,6 +91,11 @@ impl<'input> Lines<'input> {
         self.number
     }
 
+    /// How many lines so far are neither empty nor comments.
+    pub fn records(&self) -> usize {
+        self.records
+    }
+
     pub fn error(&self, problem: impl Into<String>, remedy: impl Into<String>) -> InputError {
         self.origin().error(problem, remedy)
     }
@@ -96,7 +105,7 @@ impl<'input> Lines<'input> {
         let fields = if found == 1 { "field" } else { "fields" };
         let problem = format!("this line has {found} {fields}, not {expected}");
         if found < expected && !self.line.ends_with(b"\n") {
-            let problem = format!("the log is cut short: {problem}");
+            let problem = format!("{CUT_SHORT}: {problem}");
             return self.error(problem, "copy the log again, or remove this last line");
         }
         self.error(problem, remedy)
@@ -105,13 +114,16 @@ impl<'input> Lines<'input> {
     fn broken(&self, error: &io::Error) -> InputError {
         match error.kind() {
             ErrorKind::UnexpectedEof => {
-                self.error("the log is cut short: its gzip stream stops here", "copy it again")
+                self.error(format!("{CUT_SHORT}: its gzip stream stops here"), "copy it again")
             }
             ErrorKind::FileTooLarge => self.error(
                 format!("it unpacks to over {LARGEST_EXPANSION} times its size"),
                 "if it really is a log, unpack it first with gunzip",
             ),
-            _ => self.error(format!("cannot read on: {error}"), "copy the log again"),
+            ErrorKind::InvalidInput | ErrorKind::InvalidData => {
+                self.error(format!("cannot read on: {error}"), "copy the log again")
+            }
+            _ => text::unreadable(&self.origin(), error),
         }
     }
 }

@@ -11,6 +11,7 @@ mod swf;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::Path;
 
@@ -66,6 +67,13 @@ fn parse(origin: Origin, reader: impl Read, options: &Options) -> Result<Reading
         let remedy = format!("give a log in SWF, or the output of: {SACCT_COMMAND}");
         return Err(origin.error("it is empty", remedy));
     }
+    let is_binary = |byte: &u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
+    // Some people choose a control character as sacct's delimiter, but never NUL or several.
+    let controls = BTreeSet::from_iter(lines.current().iter().copied().filter(is_binary));
+    if controls.len() > 1 || controls.contains(&0) {
+        let remedy = "give the log as plain text or gzipped, and unpack anything else first";
+        return Err(origin.error("it is not text", remedy));
+    }
     if lines.current().contains(&b'\r') {
         let remedy = "end each line with a line feed, as tr '\\r' '\\n' does";
         return Err(lines.error("its lines end with a carriage return alone", remedy));
@@ -80,6 +88,7 @@ fn parse(origin: Origin, reader: impl Read, options: &Options) -> Result<Reading
         Format::Swf => swf::read(&mut lines, &mut collector)?,
         Format::Sacct => sacct::read(&mut lines, options.fields.as_deref(), &mut collector)?,
     }
+    collector.check_malformed(&lines)?;
     let (log, notes) = collector.finish();
     Ok(Reading { origin, log, format, notes })
 }

@@ -17,6 +17,7 @@ pub enum Action {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
+    Malformed,
     NeverStarted,
     StillRunning,
     NoSubmitTime,
@@ -31,6 +32,9 @@ pub enum Cause {
     OutOfOrder,
     StartBeforeSubmit,
     CorruptMemory,
+    CorruptElapsed,
+    LineBreak,
+    PartsSummed,
     RanPastEstimate,
     PartialExecution,
     Step,
@@ -40,6 +44,13 @@ pub enum Cause {
     MoreThanRequested,
     UnknownState,
     OtherCluster,
+    Suspended,
+    Message,
+    OtherAllocation,
+    PrecedingJob,
+    OtherPartition,
+    TimeSliced,
+    NodesOnly,
 }
 
 impl Cause {
@@ -47,6 +58,7 @@ impl Cause {
     fn meaning(self) -> (Action, &'static str) {
         use Action::{Dropped, Noted, Repaired};
         match self {
+            Self::Malformed => (Dropped, "malformed, and skipped"),
             Self::NeverStarted => (Dropped, "never started"),
             Self::StillRunning => (Dropped, "had not ended when the log was written"),
             Self::NoSubmitTime => (Dropped, "no submit time"),
@@ -63,6 +75,28 @@ impl Cause {
             Self::OutOfOrder => (Repaired, "out of order, and sorted by submit time"),
             Self::StartBeforeSubmit => (Repaired, "started before submission, so the wait is zero"),
             Self::CorruptMemory => (Repaired, "impossible memory size, decoded or left out"),
+            Self::CorruptElapsed => (Repaired, "impossible Elapsed, so End less Start is used"),
+            Self::LineBreak => (Repaired, "line breaks in a name or other text"),
+            Self::PartsSummed => (Repaired, "preempted, and replayed as one run of all its parts"),
+            Self::Suspended => (Noted, "suspended for a while, and replayed without the pause"),
+            Self::Message => (Noted, "messages of sacct's own, so the log may lack jobs"),
+            Self::OtherAllocation => {
+                (Noted, "held other processors than requested; the requested ones are replayed")
+            }
+            Self::PrecedingJob => {
+                (Noted, "followed another job, and replayed without waiting for it")
+            }
+            Self::OtherPartition => (
+                Noted,
+                "in another partition than the first; only --cluster keeps partitions apart",
+            ),
+            Self::TimeSliced => {
+                (Noted, "header that says time slicing, so run times include sharing")
+            }
+            Self::NodesOnly => (
+                Noted,
+                "MaxNodes with no MaxProcs, so a node has one processor unless a flag says otherwise",
+            ),
             Self::RanPastEstimate => (Noted, "ran for longer than the estimate"),
             Self::PartialExecution => (Noted, "partial executions, which their job's record sums"),
             Self::Step => (Noted, "steps, which their job's record covers"),

@@ -34,20 +34,23 @@ pub enum Column {
     ReqMem,
     ReqTres,
     AllocTres,
+    AllocGres,
+    ReqGres,
     NodeList,
 }
 
 use Column::*;
 
 #[rustfmt::skip]
-const NAMES: [(&str, Column); 25] = [
+const NAMES: [(&str, Column); 27] = [
     ("JobID", JobId), ("JobIDRaw", JobIdRaw), ("JobName", JobName), ("Cluster", Cluster),
     ("Partition", Partition), ("User", User), ("UID", Uid), ("Submit", Submit),
     ("Eligible", Eligible), ("Start", Start), ("End", End), ("Elapsed", Elapsed),
     ("ElapsedRaw", ElapsedRaw), ("Timelimit", Timelimit), ("TimelimitRaw", TimelimitRaw),
     ("State", State), ("NNodes", NNodes), ("AllocNodes", AllocNodes), ("NCPUS", NCpus),
     ("AllocCPUS", AllocCpus), ("ReqCPUS", ReqCpus), ("ReqMem", ReqMem), ("ReqTRES", ReqTres),
-    ("AllocTRES", AllocTres), ("NodeList", NodeList),
+    ("AllocTRES", AllocTres), ("AllocGRES", AllocGres), ("ReqGRES", ReqGres),
+    ("NodeList", NodeList),
 ];
 
 /// One of each group is needed.
@@ -59,8 +62,8 @@ const REQUIRED: [&[Column]; 5] = [
     &[NCpus, AllocCpus, AllocTres, ReqCpus, ReqTres],
 ];
 
-/// The columns in which sacct prints the delimiter as it is.
-const FREE_TEXT: [&str; 8] = [
+/// The columns in which sacct prints the delimiter and line breaks as they are.
+const FREE_TEXT: [&str; 14] = [
     "JobName",
     "Constraints",
     "SubmitLine",
@@ -69,6 +72,12 @@ const FREE_TEXT: [&str; 8] = [
     "SystemComment",
     "WorkDir",
     "Extra",
+    "StdIn",
+    "StdOut",
+    "StdErr",
+    "Container",
+    "WCKey",
+    "Licenses",
 ];
 
 impl Column {
@@ -113,10 +122,7 @@ impl Layout {
     /// Leaves `lines` at the first record. `None` if there is only a header.
     pub fn find(lines: &mut Lines, fields: Option<&str>) -> Result<Option<Self>, InputError> {
         let first = lines.text().into_owned();
-        let known = names(&first).filter_map(Column::named).count();
-        // A record has times, and a job could be named `start`.
-        let has_header =
-            known >= 2 && !names(&first).any(|name| name.starts_with(char::is_numeric));
+        let has_header = is_any_header(&first);
         let usual = SACCT_COMMAND.rsplit('=').next().unwrap_or_default();
         let list = if has_header { &first } else { fields.unwrap_or(usual) };
         let source = if has_header { lines.origin() } else { Origin::new("--fields") };
@@ -175,14 +181,43 @@ impl Layout {
         let candidates = [stated, Some("|"), first_gap(line), Some("\t"), Some(";"), Some(",")];
         let fits = |delimiter: &&str| line.split(delimiter).count() >= self.names.len();
         let delimiter = candidates.into_iter().flatten().find(fits).or(stated).unwrap_or("|");
-        self.has_closing_delimiter =
-            line.ends_with(delimiter) && line.split(delimiter).count() > self.names.len();
+        self.has_closing_delimiter = header.is_some_and(|header| header.ends_with(delimiter))
+            || (line.ends_with(delimiter) && line.split(delimiter).count() > self.names.len());
         self.delimiter = delimiter.to_owned();
     }
 
     pub fn is_header(&self, line: &str) -> bool {
         let mut found = names(line);
         self.names.iter().all(|name| found.next().is_some_and(|own| own.eq_ignore_ascii_case(name)))
+    }
+
+    /// Whether the line is a header that has all the columns needed.
+    pub fn is_whole_header(line: &str) -> bool {
+        is_any_header(line) && Self::new(line, &Origin::new("")).is_ok()
+    }
+
+    pub fn has_free_text(&self) -> bool {
+        !self.free_text.is_empty()
+    }
+
+    pub fn ends_in_free_text(&self) -> bool {
+        self.free_text.contains(&(self.names.len() - 1))
+    }
+
+    /// Whether `text` could be the first lines of a record's first cell.
+    pub fn is_start_of_text(&self, text: &str) -> bool {
+        self.free_text.contains(&0) && !text.contains(&self.delimiter)
+    }
+
+    /// Whether a line that cannot be read is more like a damaged record than like the rest of a text:
+    /// it has most of the cells, or several with a job's id in its place.
+    pub fn begins_record(&self, line: &str) -> bool {
+        let line = self.without_closing_delimiter(line);
+        let cells = self.split(line);
+        let id = self.positions[JobId as usize].or(self.positions[JobIdRaw as usize]);
+        let id = id.and_then(|position| cells.get(position)).map_or("", |cell| &line[cell.clone()]);
+        let is_id = id.starts_with(|first: char| first.is_ascii_digit()) && !id.contains(' ');
+        2 * cells.len() > self.names.len() || (cells.len() > 1 && is_id)
     }
 
     /// Splits a line and has it parsed. Surplus delimiters go to the first column of free text with
@@ -193,8 +228,7 @@ impl Layout {
         lines: &Lines,
         parse: impl Fn(&Row<'line>) -> Result<Parsed, String>,
     ) -> Result<(Row<'line>, Parsed), InputError> {
-        let open = line.strip_suffix(&self.delimiter).filter(|_| self.has_closing_delimiter);
-        let line = open.unwrap_or(line);
+        let line = self.without_closing_delimiter(line);
         let cells = self.split(line);
         let width = self.names.len();
         if cells.len() < width || (cells.len() > width && self.free_text.is_empty()) {
@@ -203,7 +237,7 @@ impl Layout {
             return Err(lines.miscounted(cells.len(), width, &remedy));
         }
         let surplus = cells.len() - width;
-        let has_lists = [ReqTres, AllocTres, NodeList]
+        let has_lists = [ReqTres, AllocTres, ReqGres, AllocGres, NodeList]
             .iter()
             .any(|&column| self.positions[column as usize].is_some());
         if surplus > 0 && self.delimiter == "," && has_lists {
@@ -229,6 +263,14 @@ impl Layout {
             })
     }
 
+    fn without_closing_delimiter<'line>(&self, line: &'line str) -> &'line str {
+        if self.has_closing_delimiter {
+            line.strip_suffix(&self.delimiter).unwrap_or(line)
+        } else {
+            line
+        }
+    }
+
     fn split(&self, line: &str) -> SmallVec<[Range<usize>; 32]> {
         let (mut cells, mut start) = (SmallVec::new(), 0);
         let delimiter = self.delimiter.as_bytes();
@@ -242,6 +284,12 @@ impl Layout {
         cells.push(start..line.len());
         cells
     }
+}
+
+fn is_any_header(line: &str) -> bool {
+    // A record has times, and a job could be named `start`.
+    names(line).filter_map(Column::named).count() >= 2
+        && !names(line).any(|name| name.starts_with(char::is_numeric))
 }
 
 /// The names in a header or a `--format` list, without widths such as `%30`.

@@ -73,15 +73,20 @@ impl Occupancy {
             }
         };
         self.shares += members.len();
-        if self.names.len() > MOST_NODES || self.shares > MOST_SHARES {
-            return Err((
-                "the log names over 1,000,000 nodes, or nodes over 200,000,000 times".into(),
-                "take a shorter period, or leave out NodeList and give a cluster file".into(),
-            ));
-        }
         let count = NonZeroU32::new(members.end - members.start);
         self.stays.push(Stay { job: job as u32, end, members });
         Ok(count)
+    }
+
+    /// An error has its remedy.
+    pub fn check_size(&self) -> Result<(), (&'static str, &'static str)> {
+        if self.names.len() > MOST_NODES || self.shares > MOST_SHARES {
+            return Err((
+                "the log names over 1,000,000 nodes, or nodes over 200,000,000 times",
+                "take a shorter period, or leave out NodeList and give a cluster file",
+            ));
+        }
+        Ok(())
     }
 
     /// Sorted by name. The log's jobs must still be in the file's order and on its clock.

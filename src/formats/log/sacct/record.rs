@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::layout::Column::{self, *};
 use super::layout::Row;
 use super::values::{self, Memory};
+use crate::formats::log::collector::MOST_CORES;
 use crate::formats::log::lines::excerpt;
 use crate::formats::log::notes::Cause;
 use crate::model::{Cores, Seconds};
@@ -26,6 +27,9 @@ const ENDED_STATES: [&str; 11] = [
     "REQUEUED",
     "RESIZING",
 ];
+
+/// `Elapsed` leaves out the time for which a job was suspended. A smaller gap is only rounding.
+const LEAST_PAUSE: Seconds = Seconds(60.0);
 
 pub enum Outcome {
     Ran(Run),
@@ -59,8 +63,7 @@ pub fn parse(row: &Row) -> Result<Outcome, String> {
     let moment = |column| {
         let kind = "a time such as 2025-01-31T09:00:00, or seconds since 1970";
         let moment = value(column, row.cell(column), kind, values::moment);
-        // With SLURM_TIME_FORMAT=%s, a time that was never set may be zero.
-        moment.map(|moment| moment.filter(|&moment| moment != Seconds::ZERO))
+        moment.map(|moment| moment.filter(|&moment| !values::is_unset(row.cell(column), moment)))
     };
     let (submit, eligible) = (moment(Submit)?, moment(Eligible)?);
     let (start, end) = (moment(Start)?, moment(End)?);
@@ -83,13 +86,20 @@ pub fn parse(row: &Row) -> Result<Outcome, String> {
     }
     let span = end.map(|end| end - start).filter(|&span| span >= Seconds::ZERO);
     let elapsed = length(row, Elapsed, ElapsedRaw, values::seconds)?.or(span);
-    let Some(elapsed) = elapsed else { return skipped(Cause::NoRunTime) };
+    let Some(stated) = elapsed else { return skipped(Cause::NoRunTime) };
+    // A difference below zero wraps around in Slurm's unsigned seconds.
+    let is_corrupt = stated >= values::WRAPPED;
+    let Some(elapsed) = (if is_corrupt { span } else { elapsed }) else {
+        return skipped(Cause::NoRunTime);
+    };
     let Some(ready) = submit.max(eligible) else { return skipped(Cause::NoSubmitTime) };
     let held = count(row, &[NCpus, AllocCpus], AllocTres, "cpu")?;
     let requested = count(row, &[ReqCpus], ReqTres, "cpu")?;
     let Some(cores) = held.or(requested) else { return skipped(Cause::NoProcessors) };
     let limit = length(row, Timelimit, TimelimitRaw, values::minutes)?;
     let remarks = [
+        (is_corrupt, Cause::CorruptElapsed),
+        (span.is_some_and(|span| span - elapsed > LEAST_PAUSE), Cause::Suspended),
         (ready > start, Cause::StartBeforeSubmit),
         (submit.is_some_and(|submit| ready > submit), Cause::Held),
         (row.id().contains('+'), Cause::Heterogeneous),
@@ -99,18 +109,22 @@ pub fn parse(row: &Row) -> Result<Outcome, String> {
     let mut remarks = remarks.into_iter().filter_map(|(is, cause)| is.then_some(cause)).collect();
     let resources = if row.cell(AllocTres).is_empty() { ReqTres } else { AllocTres };
     let gpus = value(resources, row.cell(resources), "a list with whole GPUs", values::gpus)?;
+    let nodes = count(row, &[NNodes, AllocNodes], AllocTres, "node")?;
+    let gpus = gpus.filter(|&gpus| gpus > 0).map_or_else(|| generic_gpus(row, nodes), Ok)?;
     Ok(Outcome::Ran(Run {
         number,
         ready: ready.min(start),
         start,
         end: start + span.map_or(elapsed, |span| span.min(elapsed)),
         elapsed,
-        limit: limit.filter(|&limit| limit > Seconds::ZERO).unwrap_or(Seconds::NEVER),
+        limit: limit
+            .filter(|&limit| limit > Seconds::ZERO && limit < values::WRAPPED)
+            .unwrap_or(Seconds::NEVER),
         cores: Cores(cores.get()),
         requested: Cores(requested.unwrap_or(cores).get()),
-        nodes: count(row, &[NNodes, AllocNodes], AllocTres, "node")?,
+        nodes,
         memory: memory(row, &mut remarks)?,
-        gpus: gpus.unwrap_or(0),
+        gpus,
         remarks,
     }))
 }
@@ -166,6 +180,18 @@ fn count(
         }
     }
     Ok(None)
+}
+
+/// Older versions of Slurm list GPUs in `AllocGRES` for the whole job, and in `ReqGRES` for each node.
+fn generic_gpus(row: &Row, nodes: Option<NonZeroU32>) -> Result<u32, String> {
+    let read =
+        |column| value(column, row.cell(column), "a list such as gpu:2", values::generic_gpus);
+    if let Some(held @ 1..) = read(AllocGres)? {
+        return Ok(held);
+    }
+    let is_total = row.cell(ReqGres).contains("PER_JOB:");
+    let nodes = if is_total { 1 } else { nodes.map_or(1, NonZeroU32::get) };
+    Ok(read(ReqGres)?.unwrap_or(0).saturating_mul(nodes).min(MOST_CORES))
 }
 
 /// What the job was given, or else what it asked for.

@@ -12,6 +12,17 @@ use crate::model::{Bytes, Cores, Seconds};
 /// Old versions of Slurm mark a size as "per CPU" with this bit, and print the mark by mistake.
 const PER_CPU_MARK: Bytes = Bytes::mebibytes(1 << 31);
 
+/// Slurm keeps times in 32 bits. From here up lie its marks for "none" and "endless", and small
+/// negative numbers.
+pub const WRAPPED: Seconds = Seconds(4.2e9);
+
+/// Whether a `moment` that was written as `text` is one that Slurm never set: zero, which a time zone
+/// may have shifted, or a mark.
+pub fn is_unset(text: &str, moment: Seconds) -> bool {
+    let is_shifted_zero = text.contains(':') && moment.0.abs() < 86_400.0;
+    moment == Seconds::ZERO || is_shifted_zero || moment >= WRAPPED
+}
+
 /// What sacct prints where it has no value.
 pub fn is_absent(text: &str) -> bool {
     ["", "None", "Unknown", "None assigned", "UNLIMITED", "Partition_Limit", "INVALID", "N/A"]
@@ -79,6 +90,21 @@ pub fn gpus(list: &str) -> Option<u32> {
     }
     let mut typed = list.split(',').filter_map(|item| item.strip_prefix("gres/gpu:"));
     typed.try_fold(0, |sum, item| Some(MOST_CORES.min(sum + count(item.split_once('=')?.1)?)))
+}
+
+/// The GPUs of a list such as `gpu:tesla:2,mic:1`. Some versions print a number for the name `gpu`,
+/// and some put `PER_NODE:` before an item, or its indices after it.
+pub fn generic_gpus(list: &str) -> Option<u32> {
+    let each = |item: &str| {
+        let item = item.split('(').next().unwrap_or_default();
+        let mut words = item.split([':', '=']).skip_while(|word| word.starts_with("PER_"));
+        if !matches!(words.next(), Some("gpu" | "7696487")) {
+            return Some(0);
+        }
+        let is_count = |word: &&str| word.bytes().all(|byte| byte.is_ascii_digit());
+        words.last().filter(is_count).map_or(Some(1), count)
+    };
+    list.split(',').try_fold(0, |sum, item| Some(MOST_CORES.min(sum + each(item)?)))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

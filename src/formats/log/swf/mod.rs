@@ -9,7 +9,9 @@ use super::collector::{Collector, LONGEST_TIME, MOST_CORES};
 use super::lines::{Lines, excerpt};
 use super::notes::Cause;
 use crate::formats::InputError;
-use crate::model::{Bytes, Cores, DenseId, LoggedJob, Names, Seconds};
+use crate::model::{
+    Bytes, Cores, DenseId, LoggedJob, Names, PartitionId, ProgramId, Seconds, UserId,
+};
 
 const FIELDS: [&str; 18] = [
     "job number",
@@ -42,81 +44,147 @@ pub fn begins(line: &[u8]) -> bool {
 
 /// Reads from the current line on.
 pub fn read(lines: &mut Lines, collector: &mut Collector) -> Result<(), InputError> {
-    let (mut users, mut programs, mut partitions) = (Ids::new(), Ids::new(), Ids::new());
-    let mut parts = Parts::default();
-    let mut latest = Seconds::ZERO;
+    let mut reader = Reader::default();
     loop {
         if let Some(comment) = lines.current().trim_ascii_start().strip_prefix(b";") {
-            read_comment(&String::from_utf8_lossy(comment), lines, collector)?;
+            reader.read_comment(&String::from_utf8_lossy(comment), lines, collector)?;
         } else {
-            let record = Record::parse(lines)?;
             let line = lines.number();
-            if parts.take(&record, line) {
-                collector.notes.add(Cause::PartialExecution, line);
-            } else if let Some(cause) =
-                record.flaw().or_else(|| collector.filtered(record.run, record.estimate))
-            {
-                collector.notes.add(cause, line);
-            } else {
-                if record.requested <= 0.0 {
-                    collector.notes.add(Cause::AllocatedProcessors, line);
+            match Record::parse(lines) {
+                Ok(record) if reader.parts.take(&record, line) => {
+                    collector.notes.add(Cause::PartialExecution, line)
                 }
-                if record.submit < latest {
-                    collector.notes.add(Cause::OutOfOrder, line);
-                }
-                latest = latest.max(record.submit);
-                let log = &mut collector.log;
-                let job = LoggedJob {
-                    number: record.number,
-                    submit: record.submit,
-                    wait: (record.wait >= 0.0).then_some(Seconds(record.wait)),
-                    run: record.run,
-                    estimate: record.estimate,
-                    cores: Cores(record.processors as u32),
-                    requested: Cores(record.processors as u32),
-                    nodes: None,
-                    memory: record.memory(),
-                    gpus: 0,
-                    user: users.of(record.user, &mut log.users),
-                    program: programs.of(record.executable, &mut log.programs),
-                    partition: (record.partition >= 0.0)
-                        .then(|| partitions.of(record.partition, &mut log.partitions)),
-                };
-                collector.add(job, lines)?;
+                Ok(record) => reader.add(&record, line, lines, collector)?,
+                Err(error) => collector.skip(error, lines)?,
             }
         }
         if !lines.advance()? {
-            parts.orphans.values().for_each(|&line| collector.notes.add(Cause::OnlyParts, line));
-            return Ok(());
+            return reader.finish(lines, collector);
         }
     }
 }
 
-fn read_comment(comment: &str, lines: &Lines, collector: &mut Collector) -> Result<(), InputError> {
-    let Some((label, value)) = comment.split_once(':') else { return Ok(()) };
-    // Partitions' sizes may follow the total, in parentheses.
-    let total = value.split('(').next().unwrap_or_default().trim();
-    let count = || match total.split_whitespace().next().map(|word| number(word.as_bytes())) {
-        None => Ok(None),
-        Some(Some(count)) if count <= f64::from(MOST_CORES) => {
-            Ok(Some(count as u32).filter(|&count| count > 0))
+#[derive(Default)]
+struct Reader {
+    users: Ids<UserId>,
+    programs: Ids<ProgramId>,
+    partitions: Ids<PartitionId>,
+    parts: Parts,
+    latest: Seconds,
+    /// The header says that a preempted job has its parts alone, and no record of the whole.
+    has_only_parts: bool,
+    max_nodes_line: Option<usize>,
+}
+
+impl Reader {
+    fn add(
+        &mut self,
+        record: &Record,
+        line: usize,
+        lines: &Lines,
+        collector: &mut Collector,
+    ) -> Result<(), InputError> {
+        if let Some(cause) =
+            record.flaw().or_else(|| collector.filtered(record.run, record.estimate))
+        {
+            collector.notes.add(cause, line);
+            return Ok(());
         }
-        Some(_) => Err(lines.error(
-            format!("`{}` is not a count of at most 100,000,000", excerpt(total)),
-            format!("write it as in `; {}: 128`", label.trim()),
-        )),
-    };
-    // Logs that were joined have several headers, and the machine must hold the jobs of each.
-    let log = &mut collector.log;
-    match label.trim().to_ascii_lowercase().as_str() {
-        "maxprocs" => log.processors = log.processors.max(count()?.map(Cores)),
-        "maxnodes" => log.node_count = log.node_count.max(count()?),
-        _ => {}
+        let log = &mut collector.log;
+        let job = LoggedJob {
+            number: record.number,
+            submit: record.submit,
+            wait: (record.wait >= 0.0).then_some(Seconds(record.wait)),
+            run: record.run,
+            estimate: record.estimate,
+            cores: Cores(record.processors as u32),
+            requested: Cores(record.processors as u32),
+            nodes: None,
+            memory: record.memory(),
+            gpus: 0,
+            user: self.users.of(record.user, &mut log.users),
+            program: self.programs.of(record.executable, &mut log.programs),
+            partition: (record.partition >= 0.0)
+                .then(|| self.partitions.of(record.partition, &mut log.partitions)),
+        };
+        let is_stated = record.requested > 0.0;
+        for (applies, cause) in [
+            (!is_stated, Cause::AllocatedProcessors),
+            (record.submit < self.latest, Cause::OutOfOrder),
+            (
+                is_stated && record.allocated > 0.0 && record.allocated != record.requested,
+                Cause::OtherAllocation,
+            ),
+            (record.preceding > 0.0, Cause::PrecedingJob),
+            (job.partition.is_some_and(|partition| partition.index() > 0), Cause::OtherPartition),
+        ] {
+            if applies {
+                collector.notes.add(cause, line);
+            }
+        }
+        self.latest = self.latest.max(record.submit);
+        collector.add(job, line, lines)
     }
-    Ok(())
+
+    fn finish(mut self, lines: &Lines, collector: &mut Collector) -> Result<(), InputError> {
+        for (line, sum) in std::mem::take(&mut self.parts.orphans).into_values() {
+            if self.has_only_parts {
+                collector.notes.add(Cause::PartsSummed, line);
+                // It was in order where its first part stood.
+                self.latest = Seconds::ZERO;
+                self.add(&sum, line, lines, collector)?;
+            } else {
+                collector.notes.add(Cause::OnlyParts, line);
+            }
+        }
+        if let Some(line) = self.max_nodes_line
+            && collector.log.processors.is_none()
+        {
+            collector.notes.add(Cause::NodesOnly, line);
+        }
+        Ok(())
+    }
+
+    fn read_comment(
+        &mut self,
+        comment: &str,
+        lines: &Lines,
+        collector: &mut Collector,
+    ) -> Result<(), InputError> {
+        let Some((label, value)) = comment.split_once(':') else { return Ok(()) };
+        // Partitions' sizes may follow the total, in parentheses.
+        let total = value.split('(').next().unwrap_or_default().trim();
+        let word = total.split_whitespace().next();
+        let count = || match word.map(|word| number(word.as_bytes())) {
+            None => Ok(None),
+            Some(Some(count)) if count <= f64::from(MOST_CORES) => {
+                Ok(Some(count as u32).filter(|&count| count > 0))
+            }
+            Some(_) => Err(lines.error(
+                format!("`{}` is not a count of at most 100,000,000", excerpt(total)),
+                format!("write it as in `; {}: 128`", label.trim()),
+            )),
+        };
+        let says = |wanted: &str| word.is_some_and(|word| word.eq_ignore_ascii_case(wanted));
+        // Logs that were joined have several headers, and the machine must hold the jobs of each.
+        let log = &mut collector.log;
+        match label.trim().to_ascii_lowercase().as_str() {
+            "maxprocs" => log.processors = log.processors.max(count()?.map(Cores)),
+            "maxnodes" => {
+                log.node_count = log.node_count.max(count()?);
+                self.max_nodes_line =
+                    self.max_nodes_line.or(log.node_count.map(|_| lines.number()));
+            }
+            "preemption" if says("yes") => self.has_only_parts = true,
+            "preemption" if says("ts") => collector.notes.add(Cause::TimeSliced, lines.number()),
+            _ => {}
+        }
+        Ok(())
+    }
 }
 
 /// What is used of a line. Negative numbers stand for unknown values.
+#[derive(Clone, Copy)]
 struct Record {
     number: u64,
     submit: Seconds,
@@ -124,12 +192,14 @@ struct Record {
     run: Seconds,
     estimate: Seconds,
     requested: f64,
+    allocated: f64,
     processors: f64,
     kilobytes_each: f64,
     status: f64,
     user: f64,
     executable: f64,
     partition: f64,
+    preceding: f64,
 }
 
 impl Record {
@@ -143,7 +213,7 @@ impl Record {
             return Err(Self::fault(lines));
         }
         let [number, submit, wait, run, allocated, _, used_memory, requested, rest @ ..] = values;
-        let [estimate, memory, status, user, _, executable, _, partition, ..] = rest;
+        let [estimate, memory, status, user, _, executable, _, partition, preceding, _] = rest;
         let processors = if requested > 0.0 { requested } else { allocated }.ceil();
         if processors > f64::from(MOST_CORES) {
             return Err(lines.error("this job has over 100,000,000 processors", "correct the line"));
@@ -158,12 +228,14 @@ impl Record {
             run: Seconds(run),
             estimate: if estimate > 0.0 { Seconds(estimate) } else { Seconds::NEVER },
             requested,
+            allocated,
             processors,
             kilobytes_each: if memory > 0.0 { memory } else { used_memory },
             status,
             user,
             executable,
             partition,
+            preceding,
         })
     }
 
@@ -211,8 +283,8 @@ impl Record {
 #[derive(Default)]
 struct Parts {
     last_whole: Option<u64>,
-    /// The first lines of jobs of which only parts have been seen.
-    orphans: BTreeMap<u64, usize>,
+    /// The jobs of which only parts have been seen: the line and record of the first, with the run time of all.
+    orphans: BTreeMap<u64, (usize, Record)>,
 }
 
 impl Parts {
@@ -223,7 +295,9 @@ impl Parts {
             self.last_whole = Some(record.number);
             self.orphans.remove(&record.number);
         } else if self.last_whole != Some(record.number) {
-            self.orphans.entry(record.number).or_insert(line);
+            let first = (line, Record { run: Seconds::ZERO, ..*record });
+            let (_, sum) = self.orphans.entry(record.number).or_insert(first);
+            sum.run = (sum.run + record.run.max(Seconds::ZERO)).min(LONGEST_TIME);
         }
         is_part
     }
@@ -232,11 +306,13 @@ impl Parts {
 /// The ids of names that are small numbers, so that those are not spelt out for every job.
 struct Ids<Id>(Vec<Option<Id>>);
 
-impl<Id: DenseId> Ids<Id> {
-    fn new() -> Self {
+impl<Id: DenseId> Default for Ids<Id> {
+    fn default() -> Self {
         Self(vec![None; 1 << 14])
     }
+}
 
+impl<Id: DenseId> Ids<Id> {
     fn of(&mut self, number: f64, names: &mut Names<Id>) -> Id {
         let number = (number as i64).max(-1);
         let mut intern =

@@ -120,3 +120,99 @@ proptest! {
         let _ = reading(text, &Options::default());
     }
 }
+
+/// The text in every place that it may have among the columns, in both parsable forms.
+fn logs_with(text: &str) -> Vec<String> {
+    let mut logs = Vec::new();
+    for (place, ending) in (0..=5).flat_map(|place| [(place, "\n"), (place, "|\n")]) {
+        let line = |cells: [&str; 5], name: &str| {
+            let mut cells = cells.to_vec();
+            cells.insert(place, name);
+            cells.join("|") + ending
+        };
+        let header = line(["JobID", "Submit", "Start", "End", "NCPUS"], "JobName");
+        for broken in ["1", "2", "3"] {
+            let job =
+                |id| line([id, "5", "6", "9", "2"], if id == broken { text } else { "plain" });
+            logs.push(header.clone() + &["1", "2", "3"].map(job).concat());
+        }
+    }
+    logs
+}
+
+#[test]
+fn a_line_break_in_a_text_costs_no_job() {
+    for log in
+        ["a\n", "first half\nsecond half", "cd x &&\r\n\n./go\n7"].into_iter().flat_map(logs_with)
+    {
+        let read =
+            reading(&log, &Options::default()).unwrap_or_else(|error| panic!("{log}{error}"));
+        assert_eq!(
+            (numbers(&read), read.notes.total(Action::Dropped)),
+            (vec![1, 2, 3], 0),
+            "{log}"
+        );
+        assert!(read.log.jobs.iter().all(|job| (job.run, job.cores) == (Seconds(3.0), Cores(2))));
+    }
+    let read = plain("JobID|JobName|Submit|Start|End|NCPUS|SubmitLine\n1|a\nb|5|6|9|2|x |\nwc | y");
+    assert_eq!(&read.log.programs[read.log.jobs[0].program], "a\nb");
+    assert!(notes(&read).contains("LineBreak 2@2"));
+}
+
+#[test]
+fn a_few_bad_records_are_skipped_and_are_not_taken_for_text() {
+    let line = |job| match job {
+        10 => "10|5|6\n".to_owned(),
+        20 => "20|5|soon|9|2|1|n|a\n".to_owned(),
+        21 => "21|5|6|9|2|1|n[1-|a\n".to_owned(),
+        _ => format!("{job}|5|6|9|2|1|n|a\n"),
+    };
+    let header = "JobID|Submit|Start|End|NCPUS|TimelimitRaw|NodeList|JobName\n";
+    let read = plain(header.to_owned() + &String::from_iter((1..=100).map(line)));
+    assert_eq!((read.log.jobs.len(), notes(&read).as_str()), (97, "Malformed 3@11"));
+}
+
+#[test]
+fn joined_outputs_may_differ_in_columns_and_hold_messages() {
+    let read = plain(
+        "sacct: error: no plugin\nJobID|Submit|Start|End|NCPUS|JobName\n1|5|6|9|2|a\n\
+         sacct: error: timed out\nNCPUS|JobID|Submit|Start|Elapsed\n4|2|5|6|00:03",
+    );
+    assert_eq!(Vec::from_iter(read.log.jobs.iter().map(|job| job.cores.0)), [2, 4]);
+    assert!(notes(&read).contains("Message 2@1"));
+}
+
+#[test]
+fn older_versions_name_gpus_among_generic_resources() {
+    for (held, requested, gpus) in [
+        ("gpu:4", "gpu:2", 4),
+        ("7696487:4", "", 4),
+        ("gpu:k80:1(IDX:0),gpu:v100:2,mic:7", "", 3),
+        ("", "gpu:2", 4),
+        ("", "PER_NODE:gpu:tesla", 2),
+        ("", "PER_JOB:gpu:3", 3),
+        ("", "mic:1", 0),
+    ] {
+        let header = "JobID|Submit|Start|End|NCPUS|NNodes|AllocGRES|ReqGRES";
+        let read = plain(format!("{header}\n1|5|6|9|2|2|{held}|{requested}"));
+        assert_eq!(read.log.jobs[0].gpus, gpus, "{held} {requested}");
+    }
+}
+
+#[test]
+fn marks_for_no_time_are_not_taken_for_times() {
+    let read = plain(
+        "JobID|Submit|Eligible|Start|End|Elapsed|TimelimitRaw|NCPUS\n\
+         1|5|2106-02-07T06:28:14|8|9|49710-06:28:15|4294967295|1\n\
+         2|5|5|1970-01-01T01:00:00|9|00:00|1|1\n3|5|5|5|905|00:05|1|1",
+    );
+    let job = read.log.jobs[0];
+    assert_eq!(
+        (job.wait, job.run, job.estimate),
+        (Some(Seconds(3.0)), Seconds(1.0), Seconds::NEVER)
+    );
+    assert_eq!(
+        notes(&read),
+        "NeverStarted 1@3, EstimateMissing 1@2, CorruptElapsed 1@2, Suspended 1@4"
+    );
+}

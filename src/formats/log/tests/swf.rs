@@ -23,7 +23,7 @@ fn every_change_is_counted() {
     assert_eq!(
         notes(&read),
         "NeverStarted 1@9, EstimateMissing 1@10, AllocatedProcessors 1@7, OutOfOrder 1@8, \
-         RanPastEstimate 1@11"
+         RanPastEstimate 1@11, OtherAllocation 1@6"
     );
     assert_eq!((read.notes.total(Action::Dropped), read.notes.total(Action::Repaired)), (1, 3));
     let jobs = &read.log.jobs;
@@ -77,4 +77,42 @@ fn endless_input_is_refused() {
     assert!(refusal(mebibyte.repeat(1000)).contains("times its size"));
     let endless = parse(Origin::new("log"), std::io::repeat(0), &Options::default());
     assert!(endless.unwrap_err().problem.contains("longer than"));
+}
+
+fn record(number: u32, status: i32, partition: i32, preceding: i32) -> String {
+    format!("{number} {number} 0 5 1 -1 -1 1 99 -1 {status} 1 1 1 1 {partition} {preceding} -1\n")
+}
+
+#[test]
+fn parts_are_summed_where_the_header_says_that_they_are_all_there_is() {
+    let body = [(1, 2), (2, 1), (1, 2), (1, 3)].map(|(job, status)| record(job, status, 1, -1));
+    let read = plain(format!("; Preemption: Yes\n{}", body.concat()));
+    assert_eq!((numbers(&read), read.log.jobs[0].run), (vec![1, 2], Seconds(15.0)));
+    assert_eq!(notes(&read), "PartsSummed 1@2, PartialExecution 3@2");
+}
+
+#[test]
+fn what_the_replay_leaves_out_is_noted() {
+    let body = [record(1, 1, 4, -1), record(2, 1, 7, -1), record(3, 1, 4, 1)].concat();
+    let read = plain(format!("; MaxNodes: 8\n; Preemption: TS\n{body}"));
+    assert_eq!(notes(&read), "PrecedingJob 1@5, OtherPartition 1@4, TimeSliced 1@2, NodesOnly 1@1");
+}
+
+#[test]
+fn a_few_bad_records_are_skipped_and_many_are_refused() {
+    let log = |every: u32| {
+        let line = |job| if job % every == 7 { "7 x\n".to_owned() } else { record(job, 1, 1, -1) };
+        String::from_iter((1..=200).map(line))
+    };
+    let read = plain(log(50));
+    assert_eq!((read.log.jobs.len(), notes(&read).as_str()), (196, "Malformed 4@7"));
+    assert!(
+        refusal(log(10)).starts_with("log, line 7: this line has 2 fields, not 18 (20 records")
+    );
+    assert!(refusal(log(50) + "201 201 0").contains("line 201: the log is cut short"));
+}
+
+#[test]
+fn bytes_that_are_no_text_are_not_blamed_on_line_ends() {
+    assert!(refusal(b"\xfd7zXZ\0\0\x04\r\x01\n").contains("it is not text"));
 }
