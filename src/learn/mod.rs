@@ -31,4 +31,4 @@ pub use knowledge::Knowledge;
 pub use neighbours::{Pair, Slowdowns};
 pub use pairs::Pairs;
 pub use predictor::{Basis, Method, Prediction, Predictor, RowKind, Score, cross_validate};
-pub use published::{SpeedMatrix, Task};
+pub use published::{Oversized, SpeedMatrix, Task};

@@ -9,7 +9,7 @@ use super::schedule::{Observer, Schedule};
 use super::summary::{Fate, Summary};
 use super::truth::Noise;
 use super::world::Physics;
-use crate::learn::profiling::{Profiler, Timeline};
+use crate::learn::profiling::{OVERHEAD, Profiler, Timeline};
 use crate::learn::{Knowledge, Trust};
 use crate::model::{
     Action, AppId, Cluster, DenseId, IdVec, Job, JobId, Kernel, Lesson, Measurement, Names, NodeId,
@@ -162,7 +162,7 @@ impl Scenario<'_> {
                 ),
                 _ => {}
             });
-            spent += length;
+            spent += length.max(OVERHEAD);
             for (run, status) in verdicts {
                 let (job, lesson) = (originals[run], lessons.get(&run));
                 if status != Status::Succeeded {

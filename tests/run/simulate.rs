@@ -268,3 +268,22 @@ fn easy_gives_the_published_figures() {
         }
     }
 }
+
+#[test]
+fn a_log_with_only_max_nodes_has_a_processor_in_each_unless_told_otherwise() {
+    let user = User::new();
+    user.write("log.swf", swf("; MaxNodes: 4", &[[0, 10, 3, 10], [0, 10, 3, 10]]));
+    assert_eq!(simulate(&user, "log.swf")["makespan"], 20.0);
+    assert_eq!(simulate(&user, "log.swf --node-cores 2")["makespan"], 10.0);
+    user.write("wide.swf", swf("; MaxNodes: 4", &[[0, 10, 5, 10]]));
+    assert!(user.refusal("simulate wide.swf").contains("--node-cores"));
+}
+
+#[test]
+fn profiling_very_short_jobs_ends_long_before_its_budget() {
+    let user = User::new();
+    user.write("jobs.toml", "[[job]]\napp = 'a'\ncopies = 2");
+    user.write("times.csv", "app,cores,seconds\na,1,0.0001");
+    let result = simulate(&user, "jobs.toml --data times.csv --processors 2 --profile=1h");
+    assert!(result["profiling"].as_f64().unwrap() < 10.0, "{result}");
+}

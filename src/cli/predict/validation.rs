@@ -3,8 +3,8 @@
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use super::name;
-use crate::learn::{Method, RowKind, Score, cross_validate};
+use super::{excess, name};
+use crate::learn::{Method, RowKind, Score, Trust, cross_validate};
 use crate::model::Measurement;
 use crate::report;
 
@@ -17,8 +17,12 @@ pub fn validate(
     method: Option<Method>,
     seed: u64,
 ) -> Result<Vec<(Method, Score)>> {
-    let methods =
-        method.map_or(vec![Method::Auto, Method::Sgd, Method::ItemBased], |only| vec![only]);
+    let fits = |&method: &Method| {
+        let problem = excess(method, rows, Trust::Given);
+        problem.inspect(|problem| report::say(format!("{problem}, so it is left out"))).is_none()
+    };
+    let all = || [Method::Auto, Method::Sgd, Method::ItemBased].into_iter().filter(fits).collect();
+    let methods = method.map_or_else(all, |only| vec![only]);
     let score =
         |method| cross_validate(rows, method, seed).into_iter().map(move |score| (method, score));
     let scores: Vec<_> = methods.into_iter().flat_map(score).collect();

@@ -9,7 +9,7 @@ use super::catalogue::Catalogue;
 use super::model::Model;
 use crate::learn::Belief;
 use crate::learn::alone::Setting;
-use crate::learn::published::{Filled, Filler};
+use crate::learn::published::{Filled, Filler, Oversized};
 use crate::learn::statistics::mean;
 
 /// The doubt about a log slowdown on a machine where no pair was measured.
@@ -62,6 +62,11 @@ impl Baseline {
             typical_log_seconds,
             pairs: pairs.into_iter().map(fill).collect(),
         }
+    }
+
+    pub fn check_size(&self) -> Result<(), Oversized> {
+        self.alone.check_size()?;
+        self.pairs.values().try_for_each(Filled::check_size)
     }
 }
 

@@ -20,7 +20,7 @@ use self::model::{Auto, Model};
 use super::alone::Setting;
 use super::belief::NINETY_PERCENT;
 use super::completion::Noise;
-use super::published::{Filler, Workers};
+use super::published::{Filler, Oversized, Workers};
 use super::{Belief, Trust};
 use crate::model::{Measurement, Seconds};
 
@@ -33,6 +33,23 @@ pub enum Method {
     Sgd,
     SgdParallel(Workers),
     ItemBased,
+}
+
+impl Method {
+    /// Whether it can be fitted to `rows` in good time. This itself is quick.
+    pub fn check_size(self, rows: &[&Measurement], trust: Trust) -> Result<(), Oversized> {
+        let Some(filler) = self.filler() else { return Ok(()) };
+        Baseline::fit(&Catalogue::new(rows, trust), filler, 0).check_size()
+    }
+
+    fn filler(self) -> Option<Filler> {
+        match self {
+            Self::Auto => None,
+            Self::Sgd => Some(Filler::Sgd),
+            Self::SgdParallel(workers) => Some(Filler::SgdParallel(workers)),
+            Self::ItemBased => Some(Filler::ItemBased),
+        }
+    }
 }
 
 /// What a prediction rests on.
@@ -74,12 +91,9 @@ impl Predictor {
     /// `rows` are oldest first.
     pub fn fit(rows: &[&Measurement], method: Method, trust: Trust, seed: u64) -> Self {
         let catalogue = Catalogue::new(rows, trust);
-        let baseline = |filler| Box::new(Baseline::fit(&catalogue, filler, seed));
-        let model: Box<dyn Model> = match method {
-            Method::Auto => Box::new(Auto::fit(rows, &catalogue, seed)),
-            Method::Sgd => baseline(Filler::Sgd),
-            Method::SgdParallel(workers) => baseline(Filler::SgdParallel(workers)),
-            Method::ItemBased => baseline(Filler::ItemBased),
+        let model: Box<dyn Model> = match method.filler() {
+            None => Box::new(Auto::fit(rows, &catalogue, seed)),
+            Some(filler) => Box::new(Baseline::fit(&catalogue, filler, seed)),
         };
         let noise = Noise::ASSUMED.pooled(catalogue.noise()).deviation;
         Self { catalogue, model, trust, noise }

@@ -28,11 +28,13 @@ const LEAST_BUDGET: Seconds = Seconds(3.0);
 /// A trial starts only if it should fit in the budget even when it takes this much longer.
 const CAUTION: f64 = 1.3;
 /// What starting a trial costs.
-const OVERHEAD: Seconds = Seconds(0.05);
+pub const OVERHEAD: Seconds = Seconds(0.05);
 const LEAST_WORTH: f64 = 0.0005;
 const MOST_KERNEL_THREADS: u32 = 8;
 const MOST_DISTURBED: i32 = 4;
 const MOST_REPEATS: f64 = 200.0;
+/// Runs that teach nothing, such as those of very short jobs, leave a question's worth as it was.
+const MOST_ASKINGS: i32 = 20;
 
 /// The jobs of trials that run at the same time, on other nodes. Two runs of one job would write the same files.
 #[derive(Default)]
@@ -142,11 +144,13 @@ impl<'batch> Profiler<'batch> {
             let again = self.current.is_some_and(|last| last.subject() == question.subject());
             worth / self.cost(question).unwrap_or(Seconds::NEVER).0 * if again { 0.6 } else { 1.0 }
         };
+        let is_open = |question: &Question| {
+            self.asked.get(question).is_none_or(|&times| times < MOST_ASKINGS)
+        };
         let question = controls.into_iter().map(Question::Alone).find(fits).or_else(|| {
-            let open = self
-                .questions(slowdowns)
-                .into_iter()
-                .filter(|(question, worth)| *worth >= LEAST_WORTH && fits(question));
+            let open = self.questions(slowdowns).into_iter().filter(|(question, worth)| {
+                *worth >= LEAST_WORTH && is_open(question) && fits(question)
+            });
             open.max_by(|left, right| rate(left).total_cmp(&rate(right)))
                 .map(|(question, _)| question)
         })?;

@@ -30,6 +30,13 @@ const UNTESTED: f64 = 0.5;
 /// Predicted speeds are kept above this part of the least measured one.
 const SLOWEST: f64 = 0.5;
 
+/// Both methods work on dense matrices, in time that grows with the cube of their side.
+const MOST_CELLS: usize = 1_000_000;
+
+/// The rows and columns of a matrix that is past the limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Oversized(pub usize, pub usize);
+
 #[derive(Clone, Copy, Debug)]
 pub enum Filler {
     Sgd,
@@ -75,6 +82,13 @@ impl<Row: Ord, Column: Ord> Filled<Row, Column> {
         let mut entries: Vec<Entry> = usable.map(entry).collect();
         entries.shuffle(&mut ChaCha8Rng::seed_from_u64(seed));
         Self { rows, columns, entries, filler, by_penalty: false, fit: OnceCell::new() }
+    }
+
+    pub fn check_size(&self) -> Result<(), Oversized> {
+        let (rows, columns) = (self.rows.len(), self.columns.len());
+        // Item-based filtering also keeps the likeness of every two columns.
+        let height = if let Filler::ItemBased = self.filler { rows.max(columns) } else { rows };
+        if height * columns > MOST_CELLS { Err(Oversized(height, columns)) } else { Ok(()) }
     }
 
     /// The log of one over the speed. A new row or column is like the mean of the others.

@@ -22,6 +22,8 @@ pub struct Lane {
     availability: Option<Availability>,
     /// The place in the line up to which its jobs have reservations, if it keeps them for all.
     pub reserved: usize,
+    /// How many more reservations it will make. With none left, no later job may pass.
+    pub reservations_left: usize,
 }
 
 impl Lane {
@@ -61,7 +63,17 @@ impl Lane {
         }
         let spare = (pieces.saturating_sub(shape.pieces), cores.saturating_sub(shape.cores()));
         let free = floor.free_within(shape.partition);
-        Self { head, shape, start, rooms, spare, free, availability: None, reserved: 0 }
+        Self {
+            head,
+            shape,
+            start,
+            rooms,
+            spare,
+            free,
+            availability: None,
+            reserved: 0,
+            reservations_left: usize::MAX,
+        }
     }
 
     pub fn partition(&self) -> Option<PartitionId> {
@@ -125,6 +137,7 @@ impl Lane {
             let cores = floor.footprint(shape);
             let start = availability.earliest(cores, estimate, now);
             availability.reserve(cores, start, estimate);
+            self.reservations_left -= 1;
         }
     }
 

@@ -9,6 +9,12 @@ use crate::policy::place::{Claim, Floor, Shape};
 /// Comparing a job with more would cost as much as trying to place it.
 const MOST_MISFITS: usize = 32;
 
+/// Conservative backfilling makes its reservations anew whenever a job ends, in time that grows with
+/// the square of their number. So in a line longer than this, which only an overloaded machine has,
+/// a partition makes no more than [`FEW_RESERVATIONS`].
+const LONGEST_RESERVED_LINE: usize = 3000;
+const FEW_RESERVATIONS: usize = 250;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Passing {
     /// First come, first served.
@@ -148,7 +154,9 @@ impl Line {
         let mut unjudged = self.waiting.range(places.clone());
         let may_pass = self.passing != Passing::Never;
         let has_a_chance = |lane: &Lane, free: Cores, ticket: &Ticket| {
-            ticket.cores <= free && lane.has_time_for(ticket.cores, now + ticket.estimate)
+            ticket.cores <= free
+                && lane.reservations_left > 0
+                && lane.has_time_for(ticket.cores, now + ticket.estimate)
         };
         let skipped = match self.lanes.first() {
             None => Some(0),
@@ -158,7 +166,7 @@ impl Line {
                     let lane = self.lanes.iter().find(|lane| lane.partition() == partition);
                     lane.is_none_or(|lane| may_pass && has_a_chance(lane, lane.free, ticket))
                 }),
-            Some(_) if !may_pass => return None,
+            Some(lane) if !may_pass || lane.reservations_left == 0 => return None,
             Some(lane) => unjudged.position(|ticket| has_a_chance(lane, free, ticket)),
         };
         self.judged += skipped.unwrap_or(places.len());
@@ -227,7 +235,7 @@ impl Line {
             let earlier = wishes.shape(job);
             if earlier.partition == shape.partition {
                 lane.reserve(&self.floor, &earlier, wishes.estimate(job), now);
-                if !lane.might_admit(shape, now, due) {
+                if lane.reservations_left == 0 || !lane.might_admit(shape, now, due) {
                     return false;
                 }
             }
@@ -243,6 +251,9 @@ impl Line {
         if self.passing == Passing::Conservative {
             lane.reserve_for_all(&self.floor, wishes.estimate(job), now, releases);
             lane.reserved = self.judged;
+            if self.waiting.len() > LONGEST_RESERVED_LINE {
+                lane.reservations_left = FEW_RESERVATIONS;
+            }
         }
         self.lanes.push(lane);
     }
@@ -272,6 +283,44 @@ mod tests {
 
         fn loss(&self, _: JobId, _: NodeId) -> f64 {
             0.0
+        }
+    }
+
+    /// The first job takes one of two cores for long. The last needs the other for a moment, and
+    /// all between them need both.
+    struct Overloaded(JobId);
+
+    impl Wishes for Overloaded {
+        fn shape(&self, job: JobId) -> Shape {
+            let cores = if job == JobId(0) || job == self.0 { Cores::ONE } else { Cores(2) };
+            Shape::new(&Job::new(AppId(0), Fingerprint(0)), cores, Bytes::ZERO)
+        }
+
+        fn estimate(&self, job: JobId) -> Seconds {
+            Seconds(if job == self.0 { 1.0 } else { 100.0 })
+        }
+
+        fn loss(&self, _: JobId, _: NodeId) -> f64 {
+            0.0
+        }
+    }
+
+    #[test]
+    fn in_a_very_long_line_only_jobs_near_the_front_pass_conservatively() {
+        let cluster = Cluster::new(vec![Node { cores: Cores(2), ..Node::default() }]);
+        let long = LONGEST_RESERVED_LINE + 2;
+        for (length, place, passes) in
+            [(long - 2, 1000, true), (long, 1000, false), (long, 200, true)]
+        {
+            let wishes = Overloaded(JobId(place));
+            let mut line =
+                Line::new(Passing::Conservative, usize::MAX, Floor::new(&cluster, false));
+            for job in (0..length as u32).map(JobId) {
+                let (cores, estimate) = (wishes.shape(job).cores(), wishes.estimate(job));
+                line.join(Ticket { job, cores, estimate });
+            }
+            let mut next = || line.next(Seconds::ZERO, &wishes).map(|departure| departure.job);
+            assert_eq!([next(), next()], [Some(JobId(0)), passes.then_some(JobId(place))]);
         }
     }
 
