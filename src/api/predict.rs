@@ -61,7 +61,7 @@ impl Measurements {
     /// A matrix of slowdowns has no times. Each of its apps then takes 1 alone, so predictions are
     /// slowdowns too, and times that you [`add`](Self::add) must be in that unit.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
-        table::read(path.as_ref()).map(|(rows, _)| Self(rows)).map_err(Error::new)
+        table::read(path.as_ref()).map(|table| Self(table.rows)).map_err(Error::new)
     }
 
     /// Adds one run. Its time must be above zero, and is infinite if the app cannot run so.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use crate::formats::table;
+use crate::formats::table::{self, Table};
 use crate::model::{AppId, Kernel, Measurement, Names};
 use crate::report::say;
 use crate::store::Home;
@@ -22,7 +22,8 @@ pub fn read_stored(home: &Home, apps: &Names<AppId>) -> Vec<Measurement> {
 
 /// A table that stands in for the store.
 pub fn read_given(file: &Path) -> Result<Vec<Measurement>> {
-    let (rows, unit) = table::read(file)?;
+    let Table { rows, unit, warning } = table::read(file)?;
+    warning.iter().for_each(say);
     if unit == table::Unit::TimeAlone {
         say("the matrix has no times, so each app is taken to need 1 s alone");
     }
@@ -32,7 +33,8 @@ pub fn read_given(file: &Path) -> Result<Vec<Measurement>> {
 
 /// A table for the store, where slowdowns with no times would pass for times of about a second.
 pub fn read_times(file: &Path) -> Result<Vec<Measurement>> {
-    let (rows, unit) = table::read(file)?;
+    let Table { rows, unit, warning } = table::read(file)?;
+    warning.iter().for_each(say);
     if unit == table::Unit::TimeAlone {
         bail!(
             "{}: it holds slowdowns but no times\n  \

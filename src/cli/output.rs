@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow};
 use serde::Serialize;
 
+use crate::formats::file_remedy;
 use crate::report::words::printable_lines;
 
 /// The `version` of every JSON value. Fields are added under it, and never changed or removed.
@@ -72,9 +73,6 @@ pub fn write_file(
     written.map_err(|error| match error.kind() {
         // A reader that has seen enough is no fault, and is told apart by this kind.
         io::ErrorKind::BrokenPipe => error.into(),
-        _ => anyhow!(
-            "cannot write {}: {error}\n  help: check its folder, permissions and free space",
-            path.display()
-        ),
+        _ => anyhow!("cannot write {}: {error}\n  help: {}", path.display(), file_remedy(&error)),
     })
 }

@@ -1,6 +1,7 @@
 //! How bad input is reported: where it is, what is wrong, and what to do.
 
 use std::fmt;
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 /// A place in the user's input.
@@ -41,6 +42,30 @@ pub struct InputError {
     pub origin: Origin,
     pub problem: String,
     pub remedy: String,
+}
+
+/// What to do about a file that could not be read or written, by the cause that the system gave.
+pub fn file_remedy(error: &io::Error) -> &'static str {
+    match error.kind() {
+        ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidFilename => {
+            "check the path"
+        }
+        ErrorKind::PermissionDenied => "check the permissions of the file and its folders",
+        ErrorKind::IsADirectory => "name a file, and not a folder",
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "free some space there",
+        ErrorKind::ReadOnlyFilesystem => "choose a file system that is not read-only",
+        ErrorKind::FileTooLarge => {
+            "raise `ulimit -f`, or choose a file system that takes larger files"
+        }
+        _ => "try again once that is mended",
+    }
+}
+
+/// As [`file_remedy`], for an error that has come from another process as text.
+pub fn file_remedy_from_text(error: &str) -> &'static str {
+    let code =
+        error.rsplit_once("(os error ").and_then(|(_, rest)| rest.split(')').next()?.parse().ok());
+    file_remedy(&code.map_or(ErrorKind::Other.into(), io::Error::from_raw_os_error))
 }
 
 /// The known word that `word` is most likely a misspelling of.

@@ -18,6 +18,8 @@ pub struct Mapping {
     apps: Vec<(String, Origin)>,
     /// Positions in `apps`, by program and then by user.
     rows: BTreeMap<String, BTreeMap<String, usize>>,
+    /// Of columns that were passed over.
+    pub warning: Option<InputError>,
 }
 
 impl Mapping {
@@ -66,7 +68,8 @@ fn parse(origin: &Origin, text: &str) -> Result<Mapping, InputError> {
         _ if sheet.rows.is_empty() => return Err(header.error("there are no rows", EXAMPLE)),
         _ => {}
     }
-    let mut mapping = Mapping { apps: Vec::new(), rows: BTreeMap::new() };
+    let mut mapping =
+        Mapping { apps: Vec::new(), rows: BTreeMap::new(), warning: sheet.warning(&COLUMNS) };
     for row in &sheet.rows {
         let origin = origin.at_line(row.line);
         let [program, user, app] =

@@ -15,4 +15,4 @@ mod text;
 mod toml_file;
 pub mod workload;
 
-pub use error::{InputError, Origin, closest};
+pub use error::{InputError, Origin, closest, file_remedy, file_remedy_from_text};

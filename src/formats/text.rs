@@ -6,7 +6,7 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::{InputError, Origin};
+use super::{InputError, Origin, file_remedy};
 use crate::model::Bytes;
 
 const LARGEST_FILE: Bytes = Bytes::mebibytes(256);
@@ -22,7 +22,7 @@ pub fn open(path: &Path) -> Result<(Origin, Box<dyn Read>), InputError> {
 }
 
 pub fn unreadable(origin: &Origin, error: &io::Error) -> InputError {
-    origin.error(format!("cannot read it: {error}"), "check the path and its permissions")
+    origin.error(format!("cannot read it: {error}"), file_remedy(error))
 }
 
 /// Honours a byte-order mark, and drops it.
@@ -54,7 +54,7 @@ pub fn read_text(path: &Path) -> Result<(Origin, String), InputError> {
         Err(error) => {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
             let line = valid.split(|&byte| byte == b'\n').count();
-            Err(origin.at_line(line).error("this is not UTF-8 text", "save the file as UTF-8"))
+            Err(origin.at_line(line).error("this is not UTF-8 text", "save it as plain text in UTF-8; a workbook or a packed file must be exported or unpacked first"))
         }
     }
 }

@@ -37,12 +37,9 @@ impl Home {
             .with_context(|| self.unwritable())
     }
 
-    /// What to tell the user when something here cannot be written.
+    /// What to tell the user when something here cannot be written. The system's cause follows it.
     pub fn unwritable(&self) -> String {
-        format!(
-            "cannot write to {} (free some space there, or set CORUN_HOME to another folder)",
-            self.0.display()
-        )
+        format!("cannot write to {} (CORUN_HOME can name another folder)", self.0.display())
     }
 
     pub fn measurements(&self) -> PathBuf {

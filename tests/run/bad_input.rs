@@ -110,3 +110,18 @@ fn the_limit_on_jobs_does_not_count_from_the_cores() {
     user.type_in("plan -j+1 true ::: a").exits(0).says("-j +1 runs at most 1 at once");
     assert!(user.refusal("plan -j 50% true ::: a").contains("leave -j out"));
 }
+
+#[test]
+fn a_file_that_cannot_be_used_is_not_blamed_on_space_or_permissions() {
+    let user = User::new();
+    user.write("file", "app,seconds\na,1");
+    for line in [
+        "$CORUN simulate /",
+        "$CORUN data import /",
+        "$CORUN data export missing/times.csv",
+        "CORUN_HOME=file/home $CORUN run ::: true",
+    ] {
+        let errors = user.shell(line).exits(2).errors;
+        assert!(!errors.contains("space") && !errors.contains("permissions"), "{errors}");
+    }
+}

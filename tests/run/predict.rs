@@ -54,7 +54,7 @@ fn bad_input_names_its_line() {
     for (known, asked, words) in [
         ("app,seconds\na,1\na,-1", "app\na", "known.csv, line 3"),
         (",a,b\na,10,11\nb,12,slow", "app\na", "known.csv, line 3"),
-        (SCALING, "app,colour\na,red", "asked.csv, line 1"),
+        (SCALING, "app,corse\na,red", "asked.csv, line 1"),
         (SCALING, "app,cores\na,1\na,0", "asked.csv, line 3"),
     ] {
         let refusal = with(known, asked).refusal(PREDICT);
@@ -170,4 +170,26 @@ fn four_widths_do_as_well_as_a_plain_amdahl_fit() {
     let (error, inside) = score(&header, &known, &hidden);
     println!("scaling: {error:.2}% error, {inside:.0}% in the interval");
     assert!(error <= 2.9 && (85.0..=95.0).contains(&inside));
+}
+
+#[test]
+fn a_published_method_refuses_a_matrix_past_its_limit() {
+    let user = User::new();
+    let rows = (0..1001).map(|app| format!("a{app},,10\na{app},a{},12\n", (app + 1) % 1001));
+    user.write("times.csv", format!("app,beside,seconds\n{}", String::from_iter(rows)));
+    user.write("asked.csv", "app,beside\na1,a7");
+    for method in ["sgd", "sgd-parallel", "item-based"] {
+        let refusal =
+            user.refusal(&format!("predict --data times.csv asked.csv --method {method}"));
+        assert!(refusal.contains("1001 by 1001") && refusal.contains("1,000,000"), "{refusal}");
+    }
+}
+
+#[test]
+fn columns_of_the_users_own_get_a_warning() {
+    let user = User::new();
+    user.write("times.csv", "app,seconds,notes\na,10,first try");
+    user.write("asked.csv", "ticket,app\n7,a");
+    let answer = user.type_in("predict --data times.csv asked.csv").exits(0);
+    assert!(answer.says("`notes`").says("`ticket`").output.contains("\na,10,"));
 }

@@ -230,6 +230,12 @@ fn abilities(machine: &Machine, cache: &CacheReport) -> Vec<Ability> {
 
 fn state_folder() -> Ability {
     let probed = Home::locate().and_then(|home| Ok((Storage::under(home.path())?, home)));
+    let cost = match probed {
+        Ok(_) => "logs and measurements cannot be kept; free some space, or set CORUN_HOME",
+        Err(_) => {
+            "logs and measurements cannot be kept; set CORUN_HOME to a folder that you can write to"
+        }
+    };
     let (present, detail) = match probed {
         Ok((Storage { free, on_nfs }, home)) => {
             let filesystem = if on_nfs { "on NFS" } else { "not on NFS" };
@@ -238,7 +244,6 @@ fn state_folder() -> Ability {
         }
         Err(error) => (false, format!("{error:#}")),
     };
-    let cost = "logs and measurements cannot be kept; free some space, or set CORUN_HOME";
     Ability::new("state folder", present, detail, cost)
 }
 

@@ -17,7 +17,7 @@ use super::measurements::read_given;
 use super::{Exit, data, print, print_json};
 use crate::formats::closest;
 use crate::formats::table::{self, Asked};
-use crate::learn::{Basis, Method, Prediction, Predictor, Task, Trust};
+use crate::learn::{Basis, Method, Oversized, Prediction, Predictor, Task, Trust};
 use crate::model::{Measurement, Seconds};
 use crate::report::say;
 use crate::store::Home;
@@ -97,7 +97,11 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     }
     let (measured, trust) = measurements(arguments.data.as_deref())?;
     let asked = arguments.asked.map(|path| table::read_asked(&path, &measured)).transpose()?;
+    asked.iter().flat_map(|asked| &asked.warning).for_each(say);
     let rows: Vec<&Measurement> = measured.iter().collect();
+    if let Some(problem) = method.and_then(|method| excess(method, &rows, trust)) {
+        bail!("{problem}\n  help: use --method auto, or a table with fewer apps");
+    }
     let scores = arguments.validate.then(|| validate(&rows, method, seed)).transpose()?;
     let mut fields = json!({});
     match &scores {
@@ -136,6 +140,15 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         print_json(&fields)?;
     }
     Ok(Exit::Success)
+}
+
+/// Says so if the table is too large for the method.
+fn excess(method: Method, rows: &[&Measurement], trust: Trust) -> Option<String> {
+    let Oversized(height, width) = method.check_size(rows, trust).err()?;
+    Some(format!(
+        "`{}` would fill a matrix of {height} by {width}, and its limit is 1,000,000 cells",
+        name(method)
+    ))
 }
 
 fn measurements(data: Option<&Path>) -> Result<(Vec<Measurement>, Trust)> {

@@ -8,6 +8,7 @@ use std::path::Path;
 use super::arguments::{self, Separators, command_line, split_at_separator};
 use super::builder::Builder;
 use super::{Batch, Settings, Surroundings, job_file, lines};
+use crate::formats::text::unreadable;
 use crate::formats::{InputError, Origin};
 
 /// What the command line says about the jobs.
@@ -62,6 +63,11 @@ impl Request<'_> {
             standard_input = ["::::".into(), piped_input()?.into()];
             &standard_input
         } else {
+            if let Err(error) = Path::new(&words[0]).try_exists()
+                && error.kind() == io::ErrorKind::PermissionDenied
+            {
+                return Err(unreadable(&Origin::new(&text), &error));
+            }
             let problem =
                 if words.len() == 1 { "there is no such file" } else { "this is not one file" };
             return Err(Origin::new(&text).error(

@@ -16,6 +16,8 @@ pub struct Asked {
     pub rows: Vec<Measurement>,
     /// Where each row stands.
     pub origins: Vec<Origin>,
+    /// Of columns that were passed over.
+    pub warning: Option<InputError>,
     /// The table's own columns, in its order, without the answers.
     columns: Vec<usize>,
     /// Names in `beside` were read against these.
@@ -41,7 +43,7 @@ impl Asked {
         columns.sort_by_key(|&column| positions[column]);
         let origins = sheet.rows.iter().map(|row| origin.at_line(row.line)).collect();
         let apps = apps.iter().map(|&app| app.to_owned()).collect();
-        Ok(Self { rows, origins, columns, apps })
+        Ok(Self { rows, origins, warning: sheet.warning(&known), columns, apps })
     }
 
     /// Writes the rows at these positions, each with its `seconds`, `low` and `high`.

@@ -63,7 +63,10 @@ pub fn measurements(
         Purpose::Questions(apps) => (&[Column::App], "add it, to say what to predict", Some(apps)),
     };
     if let Some(&missing) = required.iter().find(|&&column| positions[column as usize].is_none()) {
-        let problem = format!("there is no `{}` column", NAMES[missing as usize]);
+        let mut problem = format!("there is no `{}` column", NAMES[missing as usize]);
+        problem.extend(
+            sheet.unknown_columns(&NAMES).map(|unknown| format!(", but it has the {unknown}")),
+        );
         return Err(origin.at_line(sheet.header.line).error(problem, remedy));
     }
     let cells = |column: Column| {

@@ -29,8 +29,16 @@ pub enum Unit {
     TimeAlone,
 }
 
+#[derive(Debug)]
+pub struct Table {
+    pub rows: Vec<Measurement>,
+    pub unit: Unit,
+    /// Of columns that were passed over.
+    pub warning: Option<InputError>,
+}
+
 /// The rows of a file, or of standard input for `-`, in order.
-pub fn read(path: &Path) -> Result<(Vec<Measurement>, Unit), InputError> {
+pub fn read(path: &Path) -> Result<Table, InputError> {
     let (origin, text) = text::read_text(path)?;
     parse(&origin, &text)
 }
@@ -41,7 +49,7 @@ pub fn read_asked(path: &Path, measured: &[Measurement]) -> Result<Asked, InputE
     Asked::parse(&origin, &text, &measured.iter().map(|row| row.app.as_str()).collect())
 }
 
-fn parse(origin: &Origin, text: &str) -> Result<(Vec<Measurement>, Unit), InputError> {
+fn parse(origin: &Origin, text: &str) -> Result<Table, InputError> {
     let sheet = Sheet::parse(origin, text, &columns::NAMES);
     // A matrix may have `app` or `seconds` in its corner, but not both.
     let is_long = |sheet: &Sheet| {
@@ -50,7 +58,8 @@ fn parse(origin: &Origin, text: &str) -> Result<(Vec<Measurement>, Unit), InputE
     if !sheet.as_ref().is_ok_and(is_long)
         && let Some(matrix) = matrix::find(origin, text)
     {
-        return matrix::parse(&matrix?);
+        let (rows, unit) = matrix::parse(&matrix?)?;
+        return Ok(Table { rows, unit, warning: None });
     }
     let sheet = sheet.map_err(|mut error| {
         if error.origin.line.is_none() {
@@ -59,5 +68,6 @@ fn parse(origin: &Origin, text: &str) -> Result<(Vec<Measurement>, Unit), InputE
         }
         error
     })?;
-    Ok((columns::parse(&sheet)?, Unit::Seconds))
+    let rows = columns::parse(&sheet)?;
+    Ok(Table { rows, unit: Unit::Seconds, warning: sheet.warning(&columns::NAMES) })
 }

@@ -3,11 +3,15 @@
 
 use csv::StringRecord;
 
-use crate::formats::{InputError, Origin, closest};
+use crate::formats::{InputError, Origin};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// How many rows of titles and notes may stand above the header.
 const HEADER_SEARCH_ROWS: usize = 50;
+
+/// A row takes some hundreds of bytes once it is read, and a cell takes eight, however short they are.
+pub const MOST_ROWS: usize = 5_000_000;
+const MOST_CELLS: usize = 80_000_000;
 
 pub struct Sheet {
     pub origin: Origin,
@@ -66,6 +70,9 @@ impl Sheet {
         text: &str,
         score: impl Fn(&Row, &[Row]) -> usize,
     ) -> Option<Result<Self, InputError>> {
+        if let Err(error) = check_size(origin, text.as_bytes()) {
+            return Some(Err(error));
+        }
         let mut best: Option<(usize, u8, Row)> = None;
         for delimiter in DELIMITERS {
             let top: Vec<Row> =
@@ -95,7 +102,8 @@ impl Sheet {
         Ok(Self { origin: origin.clone(), header, rows: body })
     }
 
-    /// Where each of the `known` columns is. Any other column, or one named twice, is an error.
+    /// Where each of the `known` columns is. One that is named twice is an error, and so is a
+    /// misspelling of one that is missing, since its values would be lost.
     pub fn locate<const COUNT: usize>(
         &self,
         known: &[&str; COUNT],
@@ -105,11 +113,14 @@ impl Sheet {
         for (column, title) in self.header.filled() {
             let name = column_name(title);
             let Some(index) = known.iter().position(|&known| known == name) else {
-                let all = format!("the columns are {}", known.join(", "));
-                let remedy = match closest(&name, known.iter().copied()) {
-                    Some(meant) => format!("did you mean `{meant}`? Otherwise remove it; {all}"),
-                    None => format!("rename or remove it; {all}"),
+                let is_meant = |known: &&&str| {
+                    known.get(..1) == name.get(..1)
+                        && is_near(&name, known)
+                        && !self.has_column(known)
                 };
+                let Some(meant) = known.iter().find(is_meant) else { continue };
+                let remedy =
+                    format!("did you mean `{meant}`? Otherwise give it a name less like that");
                 return Err(origin.error(format!("unknown column `{title}`"), remedy));
             };
             if columns[index].replace(column).is_some() {
@@ -118,6 +129,25 @@ impl Sheet {
         }
         self.rows.iter().try_for_each(|row| self.check_width(row))?;
         Ok(columns)
+    }
+
+    /// The titles of the columns that are not among the `known`, in backticks. `None` if all are.
+    pub fn unknown_columns(&self, known: &[&str]) -> Option<String> {
+        const MOST_SHOWN: usize = 8;
+        let titles = self.header.filled().map(|(_, title)| title);
+        let mut unknown = titles.filter(|title| !known.contains(&column_name(title).as_str()));
+        let mut shown =
+            Vec::from_iter(unknown.by_ref().take(MOST_SHOWN).map(|title| format!("`{title}`")));
+        shown.extend(unknown.next().map(|_| "and more".to_owned()));
+        let noun = if shown.len() == 1 { "column" } else { "columns" };
+        (!shown.is_empty()).then(|| format!("unknown {noun} {}", shown.join(", ")))
+    }
+
+    /// Tells the user which columns are passed over.
+    pub fn warning(&self, known: &[&str]) -> Option<InputError> {
+        let problem = format!("ignoring the {}", self.unknown_columns(known)?);
+        let remedy = format!("the columns that corun reads are {}", known.join(", "));
+        Some(self.origin.at_line(self.header.line).error(problem, remedy))
     }
 
     fn check_width(&self, row: &Row) -> Result<(), InputError> {
@@ -139,6 +169,26 @@ impl Sheet {
     }
 }
 
+fn check_size(origin: &Origin, bytes: &[u8]) -> Result<(), InputError> {
+    let (mut line, mut cells) = (1, 0);
+    for (index, byte) in bytes.iter().enumerate() {
+        // The header comes on top of the rows.
+        if line > MOST_ROWS + 1 || cells > MOST_CELLS {
+            return Err(origin.at_line(line).error(
+                "the table has more than 5,000,000 rows or 80,000,000 cells",
+                "keep fewer repeats, or split the table",
+            ));
+        }
+        line += usize::from(ends_line(bytes, index));
+        cells += usize::from(DELIMITERS.contains(byte));
+    }
+    Ok(())
+}
+
+fn is_near(name: &str, known: &str) -> bool {
+    name.len() < 32 && strsim::damerau_levenshtein(known, name) <= known.len() / 3
+}
+
 pub fn column_name(title: &str) -> String {
     title.trim_start_matches(['#', ' ']).to_lowercase().replace([' ', '\u{a0}', '-'], "_")
 }
@@ -146,11 +196,10 @@ pub fn column_name(title: &str) -> String {
 /// Near misses count a little, so that a misspelt header is found and can be corrected.
 fn likeness(cell: &str, known: &[&str]) -> usize {
     let name = column_name(cell);
-    let is_near = |known: &&str| strsim::damerau_levenshtein(known, &name) <= known.len() / 3;
     if known.contains(&name.as_str()) {
         3
     } else {
-        usize::from(name.len() < 32 && known.iter().any(is_near))
+        usize::from(known.iter().any(|known| is_near(&name, known)))
     }
 }
 

@@ -5,7 +5,7 @@ use crate::formats::{InputError, Origin};
 use crate::model::{Bytes, Cores, Fingerprint, Measurement, Neighbour, Seconds};
 
 fn parse(text: &str) -> Result<Vec<Measurement>, InputError> {
-    Ok(super::parse(&Origin::new("table"), text)?.0)
+    Ok(super::parse(&Origin::new("table"), text)?.rows)
 }
 
 #[test]
@@ -69,6 +69,24 @@ fn errors_name_their_line_and_cause() {
 }
 
 #[test]
+fn columns_of_its_own_are_passed_over_with_a_warning() {
+    let text = "Notes,app,score,seconds,cores,core\n\"slow, why?\",a,7,1.5,2,x\n,b,,3,4,";
+    let table = super::parse(&Origin::new("table"), text).unwrap();
+    assert_eq!(Ok(table.rows), parse("app,seconds,cores\na,1.5,2\nb,3,4"));
+    assert_eq!(
+        table.warning.unwrap().problem,
+        "ignoring the unknown columns `Notes`, `score`, `core`"
+    );
+    assert!(parse("app,seconds,core\na,1,2").unwrap_err().remedy.contains("`cores`"));
+}
+
+#[test]
+fn too_many_rows_are_refused_before_any_is_read() {
+    let error = parse(&format!("app,seconds\na,x{}b,1", "\n".repeat(5_000_000))).unwrap_err();
+    assert!(error.problem.contains("5,000,000 rows"), "{error}");
+}
+
+#[test]
 fn beside_holds_one_app_or_several() {
     for (cell, expected) in [
         ("sort|gzip", &[("sort|gzip", 1.0)][..]),
@@ -109,7 +127,9 @@ fn a_matrix_reads_like_the_long_table() {
 
 #[test]
 fn slowdowns_without_times_are_counted_in_times_alone() {
-    let read = |text| super::parse(&Origin::new("table"), text).unwrap();
+    let read = |text| {
+        super::parse(&Origin::new("table"), text).map(|table| (table.rows, table.unit)).unwrap()
+    };
     let (rows, unit) = read("slowdown,a,b\na,1.5,1.1\nb,,1.2");
     assert_eq!((rows.len(), unit), (5, Unit::TimeAlone));
     let (rows, unit) = read("seconds,a,b\na,1.5,1.1\nb,,1.2");

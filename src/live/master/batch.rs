@@ -68,7 +68,8 @@ impl Purpose for BatchRun<'_> {
         self.view.warn(format!("starting no more jobs: {error}"));
         let folder = self.ledger.roster.path.display();
         format!(
-            "cannot write to {folder}, so output may be missing: {error}\n  help: free some space there"
+            "cannot write to {folder}, so output may be missing: {error}\n  help: {}",
+            crate::formats::file_remedy_from_text(error)
         )
     }
 

@@ -189,7 +189,11 @@ impl Purpose for TrialRun<'_> {
     }
 
     fn cannot_write(&mut self, error: &str) -> String {
-        format!("cannot write to {}: {error}\n  help: free some space there", self.logs.display())
+        format!(
+            "cannot write to {}: {error}\n  help: {}",
+            self.logs.display(),
+            crate::formats::file_remedy_from_text(error)
+        )
     }
 
     fn sampled(&mut self, now: Seconds, job: JobId, sample: &Sample) -> Option<Event> {

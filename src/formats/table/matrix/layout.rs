@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::super::columns::{DECIMALS, NAMES};
 use super::super::names::{is_blank, is_summary, unprotect};
 use super::super::numbers::{Notation, Unreadable};
-use super::super::sheet::{Row, Sheet, column_name};
+use super::super::sheet::{MOST_ROWS, Row, Sheet, column_name};
 use crate::formats::{InputError, Origin};
 
 /// Whether this labels the row or column of times with no co-runner.
@@ -66,6 +66,10 @@ pub fn entries(sheet: &Sheet) -> Result<(&str, Vec<Entry<'_>>), InputError> {
     let mut entries = Vec::new();
     for row in &sheet.rows {
         layout.read(row, notation, &mut entries)?;
+        if entries.len() > MOST_ROWS {
+            let origin = sheet.origin.at_line(row.line);
+            return Err(origin.error("the matrix has more than 5,000,000 times", "keep fewer apps"));
+        }
     }
     Ok((layout.corner, entries))
 }
