@@ -295,3 +295,14 @@ fn a_request_that_reached_nobody_erases_nothing() {
         run.finish().exits(0);
     }
 }
+
+#[test]
+fn the_shells_around_a_pipeline_are_not_taken_to_handle_the_signal() {
+    let user = User::new();
+    let run = "run = 'env SIGNAL=USR1 sleep 1 | cat'";
+    user.write(
+        "jobs.toml",
+        format!("[[job]]\n{run}\nretries = 0\ncheckpoint = {{ every = '100ms' }}"),
+    );
+    user.run(&["jobs.toml"]).exits(0);
+}

@@ -2,7 +2,8 @@
 //!
 //! Arithmetic and the names of variables are the less known cases: both may have a subscript, and a
 //! subscript may have a command, as in `a[$(command)]`. A variable that arithmetic names is
-//! arithmetic too, so whatever is assigned to it counts.
+//! arithmetic too, so whatever is assigned to it counts. The arguments of functions count as
+//! assignments to `$1` and so on, whichever function reads those.
 
 use std::collections::BTreeSet;
 
@@ -12,6 +13,7 @@ use crate::formats::batch::script::{file_name, text};
 
 /// Bash evaluates or expands these by itself.
 const EVALUATED_VARIABLES: &str = "RANDOM SRANDOM SECONDS OPTIND HISTCMD PS4 BASH_ENV";
+const PRINTERS: &str = "echo printf basename dirname realpath";
 const COMPARISONS: &str = "-eq -ne -lt -le -gt -ge";
 
 /// How a byte of code is read after it has been expanded.
@@ -30,7 +32,9 @@ struct Findings<'code> {
     hidden: Vec<Extent>,
     /// As `hidden`, but the values of the variables that it names are not evaluated.
     literal: Vec<Extent>,
-    assignments: Vec<(Extent, Extent)>,
+    assignments: Vec<(&'code [u8], Extent)>,
+    /// The arguments of commands that print them.
+    printed: Vec<Extent>,
     /// The subscripts of these arrays are plain text.
     associative: BTreeSet<&'code [u8]>,
     /// Whatever is assigned to these is evaluated.
@@ -42,12 +46,15 @@ impl Parsed {
     pub fn rereadings(&self, code: &[u8]) -> Vec<Rereading> {
         let mut found = Findings {
             hidden: self.evaluated.clone(),
-            assignments: self.assignments.clone(),
+            assignments: Vec::from_iter(
+                self.assignments.iter().map(|(name, value)| (&code[name.clone()], value.clone())),
+            ),
             variables: names(EVALUATED_VARIABLES.as_bytes()).collect(),
             ..Findings::default()
         };
         let arrays = BTreeSet::from_iter(self.arrays.iter().map(|(name, _)| &code[name.clone()]));
         self.commands.iter().for_each(|words| found.note_command(code, words, &arrays));
+        self.commands.iter().for_each(|words| found.note_passing(self, code, words));
         for (name, subscript) in &self.arrays {
             if !found.associative.contains(&code[name.clone()]) {
                 found.hidden.extend(subscript.clone());
@@ -61,18 +68,29 @@ impl Parsed {
             self.outside_substitutions(extent).for_each(|at| rereadings[at] = Rereading::Hidden);
         }
         loop {
-            for extent in found.hidden.drain(..) {
+            while let Some(extent) = found.hidden.pop() {
+                // What `wc` is given does not come out of it.
+                if names(&code[extent.clone()]).all(|name| name != b"wc") {
+                    let printed = found.printed.extract_if(.., |word| extent.contains(&word.start));
+                    found.hidden.extend(printed);
+                }
                 for at in self.outside_substitutions(&extent) {
                     rereadings[at] = Rereading::Hidden;
                     // `${#name}` is a length, whatever the variable holds.
                     let before = &code[..at];
-                    if !before.last().is_some_and(is_in_name) && !before.ends_with(b"{#") {
+                    let is_number = code[at].is_ascii_digit()
+                        && !before.ends_with(b"$")
+                        && !before.ends_with(b"${");
+                    if !before.last().is_some_and(is_in_name)
+                        && !before.ends_with(b"{#")
+                        && !is_number
+                    {
                         found.variables.extend(code[at..].split(|byte| !is_in_name(byte)).next());
                     }
                 }
             }
-            let evaluated = (found.assignments)
-                .extract_if(.., |(name, _)| found.variables.contains(&code[name.clone()]));
+            let evaluated =
+                (found.assignments).extract_if(.., |(name, _)| found.variables.contains(name));
             found.hidden.extend(evaluated.map(|(_, value)| value));
             if found.hidden.is_empty() {
                 return rereadings;
@@ -132,6 +150,45 @@ impl<'code> Findings<'code> {
         }
     }
 
+    /// Notes the ways other than `=` by which a command's words reach a variable.
+    fn note_passing(&mut self, parsed: &Parsed, code: &'code [u8], words: &[Extent]) {
+        let written = |word: &Extent| &code[word.clone()];
+        let Some((first, arguments)) = words.split_first() else { return };
+        let program = text(written(first));
+        match arguments {
+            [option, name, values @ ..] if program == "printf" && written(option) == b"-v" => {
+                self.assignments.extend(values.iter().map(|value| (written(name), value.clone())));
+            }
+            _ if is_among(program, PRINTERS) => self.printed.extend_from_slice(arguments),
+            _ if program == "read" => {
+                let given = parsed
+                    .here_strings
+                    .iter()
+                    .filter(|(command, _)| command.contains(&first.start));
+                let piped = parsed.pipelines.iter().filter(|pipeline| {
+                    pipeline.stages[1..].iter().any(|stage| stage.extent.contains(&first.start))
+                });
+                let feeding = piped.flat_map(|pipeline| {
+                    self.printed
+                        .iter()
+                        .filter(|word| pipeline.stages[0].extent.contains(&word.start))
+                });
+                let values = Vec::from_iter(given.map(|(_, value)| value).chain(feeding).cloned());
+                for name in arguments {
+                    self.assignments
+                        .extend(values.iter().map(|value| (written(name), value.clone())));
+                }
+            }
+            _ if program == "set"
+                || parsed.functions.iter().any(|name| written(name) == written(first)) =>
+            {
+                let values = arguments.iter().skip_while(|word| written(word) == b"--").cloned();
+                self.assignments.extend(b"123456789".chunks(1).zip(values));
+            }
+            _ => {}
+        }
+    }
+
     /// A word that is only a name sets or tests that variable, and does not evaluate its value. A
     /// trap expands its variables as any code does.
     fn note_hidden(&mut self, code: &[u8], word: Extent, program: &str) {
@@ -170,6 +227,6 @@ impl<'code> Findings<'code> {
         // In `name[key=value]`, the first `=` is still in the subscript.
         let has_subscript = code[target.clone()].contains(&b'[');
         self.note_hidden(code, if has_subscript { word.clone() } else { target }, "declare");
-        self.assignments.push((name, value));
+        self.assignments.push((named, value));
     }
 }

@@ -47,6 +47,10 @@ pub struct Parsed {
     depths: Vec<u8>,
     /// The words of each simple command and each `[[ ... ]]`.
     commands: Vec<Vec<Extent>>,
+    /// The names of the functions that it defines.
+    functions: Vec<Extent>,
+    /// Commands up to a `<<<`, each with the word after that.
+    here_strings: Vec<(Extent, Extent)>,
     /// Names, with their values in assignments and `for` loops.
     assignments: Vec<(Extent, Extent)>,
     /// Names of arrays, with a subscript or a list that they are given.

@@ -219,14 +219,14 @@ impl<'code> Parser<'code> {
             self.conditional()?;
         } else if self.take_keyword("function") {
             self.skip_blanks();
-            self.word(Subscript::Never)?;
-            return self.function(start);
+            let name = self.word(Subscript::Never)?;
+            return self.function(start, name);
         } else {
             return self.simple_command();
         }
         let mut end = self.at;
         self.skip_blanks();
-        while self.redirection()? {
+        while self.redirection(start)? {
             end = self.at;
             self.skip_blanks();
         }
@@ -234,7 +234,7 @@ impl<'code> Parser<'code> {
     }
 
     /// Reads what follows the name of a function that is being defined.
-    fn function(&mut self, start: usize) -> Option<Stage> {
+    fn function(&mut self, start: usize, name: Extent) -> Option<Stage> {
         self.skip_blanks();
         if self.rest().starts_with(b"(") && self.rest()[1..].trim_ascii_start().starts_with(b")") {
             self.take("(");
@@ -242,6 +242,7 @@ impl<'code> Parser<'code> {
             self.expect(")")?;
         }
         self.skip_lines();
+        self.parsed.functions.push(name);
         self.parsed.is_entangled = true;
         let body = self.nested(Self::command)?;
         Some(Stage { extent: start..body.extent.end, is_simple: false })
@@ -251,7 +252,7 @@ impl<'code> Parser<'code> {
         let (start, mut end) = (self.at, self.at);
         let mut words = Vec::new();
         loop {
-            if !self.redirection()? {
+            if !self.redirection(start)? {
                 if !self.is_at_word() {
                     break;
                 }
@@ -273,14 +274,14 @@ impl<'code> Parser<'code> {
         if self.rest().starts_with(b"(") {
             let is_definition =
                 words.len() == 1 && self.rest()[1..].trim_ascii_start().starts_with(b")");
-            return if is_definition { self.function(start) } else { None };
+            return if is_definition { self.function(start, words.remove(0)) } else { None };
         }
         self.parsed.commands.push(words);
         (end > start).then_some(Stage { extent: start..end, is_simple: true })
     }
 
-    /// Says whether there was one.
-    fn redirection(&mut self) -> Option<bool> {
+    /// Says whether there was one. Its command begins at `start`.
+    fn redirection(&mut self, start: usize) -> Option<bool> {
         let digits = self.rest().iter().take_while(|byte| byte.is_ascii_digit()).count();
         let after = &self.rest()[digits..];
         let found =
@@ -294,6 +295,7 @@ impl<'code> Parser<'code> {
         let target = self.word(Subscript::Never)?;
         match operator {
             ">" | ">|" | "&>" => self.parsed.overwritten.push(target),
+            "<<<" => self.parsed.here_strings.push((start..self.at, target)),
             // Bash expands this word again if it is no number.
             ">&" => self.parsed.evaluated.push(target),
             "<<" | "<<-" => {

@@ -17,8 +17,8 @@ const WORDS: [&str; 11] = [
     "\"$(declare -A m; m[k@]=1; for k in \"${!m[*]}\"; do printf %s. \"${k#k}\"; done)\"",
 ];
 
-/// In each of these, bash runs a command that is in the value, however that is quoted.
-const EVALUATING: [&str; 30] = [
+/// In each of these, bash may run a command that is in the value, however that is quoted.
+const EVALUATING: [&str; 36] = [
     "a[@]=1",
     "a[1 + @]+=1",
     "b=1 a[@]=1",
@@ -46,6 +46,12 @@ const EVALUATING: [&str; 30] = [
     "n=@; m=$n; echo $((m + 1))",
     "for n in @; do [[ $n -gt 1 ]]; done",
     "n=@; echo ${!n}",
+    "read n <<< @; ((n))",
+    "echo @ | while read -r n; do ((n)); done",
+    "printf -v n %s @; ((n))",
+    "set -- 1 @; echo $(($2))",
+    "f() { local n=$1; ((n)); }; f @",
+    "n=$(basename @ .txt); [[ $n -gt 1 ]]",
     "OPTIND=@",
     "echo >&@",
     "trap 'echo '@ EXIT",
@@ -111,21 +117,17 @@ proptest! {
 fn whatever_bash_would_run_is_refused_and_a_number_is_not() {
     for statement in EVALUATING {
         let template = statement.replacen('@', "{}", 1);
-        let is_run = |command: &&str| {
-            let code = statement.replacen('@', &format!("'{command}'"), 1);
-            runs_a_command(&["bash".into(), "-c".into(), code.into()])
-        };
-        let run = Vec::from_iter(COMMANDS.into_iter().filter(is_run));
-        // The versions of bash differ in which of them they run, so all must be refused.
         for command in COMMANDS {
-            assert!(
-                with_value(&template, command.as_bytes()).is_err(),
-                "{template}: bash runs {run:?}"
-            );
+            assert!(with_value(&template, command.as_bytes()).is_err(), "{template} {command}");
         }
         assert!(with_value(&template, b"12").is_ok(), "{template}");
     }
-    assert!(runs_a_command(&["bash".into(), "-c".into(), "a['$(touch ran)']=1".into()]));
+    // The versions of bash differ in a few of them.
+    let is_exploitable = |statement: &&str| {
+        let codes = COMMANDS.map(|command| statement.replacen('@', &format!("'{command}'"), 1));
+        codes.into_iter().any(|code| runs_a_command(&["bash".into(), "-c".into(), code.into()]))
+    };
+    assert!(EVALUATING.into_iter().filter(is_exploitable).count() >= 24);
 }
 
 #[test]
@@ -136,6 +138,8 @@ fn a_value_beside_arithmetic_is_still_text() {
         "f={}; echo ${f:0:3} $((${#f} + 1)); unset f",
         "f={}; trap 'rm \"$f\"' EXIT",
         "f() { local name={}; export OUT={}; }; f",
+        "f() { wc \"$1\"; echo $(($2 + 1)); }; f {} 1",
+        "echo {}; n=$(echo {} | wc -c); cat {} | while read n; do ((n)); done",
         "read -r -p {} line < {}",
         "[ {} -eq 1 ]; echo a[{}]",
         "cat <<END\ntext\nEND\nwc {}",

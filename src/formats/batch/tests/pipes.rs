@@ -36,6 +36,7 @@ fn a_stage_that_fails_of_itself_fails_its_pipeline() {
     for (code, status) in [
         ("false | gzip", 1),
         ("exit 3 | true", 3),
+        ("set -e; { sh -c 'exit 6'; exit 0; } | cat", 6),
         ("yes | (head -n 1; exit 4) | cat", 4),
         ("false | cat && exit 0; exit 5", 5),
         ("xargs false < /dev/null | head -n 1", 123),
