@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use super::record::{self, Outcome};
 use crate::formats::log::SACCT_COMMAND;
 use crate::formats::log::lines::{Lines, excerpt};
 use crate::formats::{InputError, Origin};
@@ -137,7 +138,7 @@ impl Layout {
         if line.starts_with("-----") || (has_header && line.starts_with('"')) {
             return Err(lines.error("this is not sacct's parsable output", use_the_command()));
         }
-        let is_usual = || layout.read(&line, lines, super::record::parse).is_ok();
+        let is_usual = || layout.read(&line, lines).is_ok();
         if !has_header && fields.is_none() && !is_usual() {
             return Err(lines.error(
                 format!("`{}` starts neither an SWF log nor sacct's header", excerpt(&line)),
@@ -220,14 +221,13 @@ impl Layout {
         2 * cells.len() > self.names.len() || (cells.len() > 1 && is_id)
     }
 
-    /// Splits a line and has it parsed. Surplus delimiters go to the first column of free text with
-    /// which the rest makes sense.
-    pub fn read<'line, Parsed>(
+    /// Splits a line and parses it. Surplus delimiters go to the first column of free text with which
+    /// the rest makes a job that ran, or else with which it makes sense at all.
+    pub fn read<'line>(
         &self,
         line: &'line str,
         lines: &Lines,
-        parse: impl Fn(&Row<'line>) -> Result<Parsed, String>,
-    ) -> Result<(Row<'line>, Parsed), InputError> {
+    ) -> Result<(Row<'line>, Outcome), InputError> {
         let line = self.without_closing_delimiter(line);
         let cells = self.split(line);
         let width = self.names.len();
@@ -253,14 +253,20 @@ impl Layout {
                 line[cells[first].start..cells[last].end].trim_ascii()
             };
             let row = Row { cells: self.positions.map(|position| position.map_or("", cell)) };
-            parse(&row).map(|parsed| (row, parsed))
+            record::parse(&row).map(|outcome| (row, outcome))
         };
-        let mut choices = self.free_text.iter().copied();
-        attempt(choices.next().unwrap_or(0))
-            .or_else(|problem| choices.find_map(|wide| attempt(wide).ok()).ok_or(problem))
-            .map_err(|problem| {
-                lines.error(problem, format!("correct it, or {}", use_the_command()))
-            })
+        let mut best = attempt(self.free_text.first().copied().unwrap_or(0));
+        let others = if surplus > 0 { &self.free_text[1..] } else { &[] };
+        for &wide in others {
+            match (&best, attempt(wide)) {
+                (Ok((_, Outcome::Ran(_))), _) => break,
+                (Err(_), other @ Ok(_)) | (_, other @ Ok((_, Outcome::Ran(_)))) => best = other,
+                _ => {}
+            }
+        }
+        best.map_err(|problem| {
+            lines.error(problem, format!("correct it, or {}", use_the_command()))
+        })
     }
 
     fn without_closing_delimiter<'line>(&self, line: &'line str) -> &'line str {

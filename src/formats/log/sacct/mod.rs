@@ -92,7 +92,7 @@ impl Reader {
         collector: &mut Collector,
     ) -> Result<bool, InputError> {
         let (text, line) = (lines.text(), lines.number());
-        let error = match layout.read(&text, lines, record::parse) {
+        let error = match layout.read(&text, lines) {
             Ok((row, outcome)) => {
                 self.close(layout, lines, collector)?;
                 return self.add(&row, outcome, line, lines, collector).map(|()| true);
@@ -106,7 +106,7 @@ impl Reader {
                 self.fragment.take_if(|open| open.text.len() < LONGEST_FRAGMENT)
         {
             fragment.text.extend(["\n", &text]);
-            if let Ok((row, outcome)) = layout.read(&fragment.text, lines, record::parse) {
+            if let Ok((row, outcome)) = layout.read(&fragment.text, lines) {
                 collector.notes.add(Cause::LineBreak, fragment.line);
                 return self.add(&row, outcome, fragment.line, lines, collector).map(|()| true);
             }
