@@ -41,7 +41,7 @@ pub const PARSERS: [(&str, Parser); 11] = [
         saved(input, folder, "journal.jsonl");
         if let Ok(run) = runs::read(folder) {
             drop((
-                job_table(&run, run.jobs.ids()),
+                job_table(&run, || run.jobs.ids()).to_string(),
                 summary(&run, |_| None),
                 serde_json::to_string(&RunJson::new(&run)),
             ));

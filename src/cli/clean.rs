@@ -1,8 +1,9 @@
 //! `corun clean`: deletes old runs, and the resctrl groups of dead ones.
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -13,11 +14,14 @@ use crate::live::end_survivors;
 use crate::model::Seconds;
 use crate::report::{say, words};
 use crate::store::Home;
-use crate::store::runs::{self, RunState};
+use crate::store::runs::{self, LaterFormat, Ledger, RunState};
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  corun clean --older-than 7d")]
+#[command(after_help = "Examples:\n  corun clean --older-than 7d\n  corun clean last")]
 pub struct Arguments {
+    /// Delete these runs, whatever their age; `last` is the newest
+    #[arg(value_name = "RUN", conflicts_with_all = ["older_than", "all"])]
+    runs: Vec<String>,
     /// Delete the runs that ended at least this long ago
     #[arg(long, value_name = "TIME", default_value = "30d", value_parser = parse_seconds)]
     older_than: Seconds,
@@ -30,26 +34,42 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<Exit> {
-    let mut deleted = Vec::new();
-    // Runs come newest first, so those that stay are known before those whose checkpoints they use.
+    let home = Home::locate()?;
+    let named: Vec<PathBuf> =
+        arguments.runs.iter().map(|id| runs::locate(&home, id)).collect::<Result<_>>()?;
+    let mut folders = runs::list(&home)?;
+    if home.runs().is_dir() {
+        // A disk that is too full for the lock is the one that most needs cleaning.
+        folders.extend(runs::Lock::take(&home).and_then(|lock| lock.remains()).unwrap_or_default());
+    }
+    let (mut deleted, mut exit) = (Vec::new(), Exit::Success);
+    // Runs come newest first, so those that stay are known before those whose files they use.
     let mut in_use = BTreeSet::new();
-    for folder in runs::list(&Home::locate()?)? {
-        let Ok(run) = runs::read(&folder).inspect_err(|error| say(format!("{error:#}"))) else {
-            continue;
+    for folder in folders {
+        let (id, run) = (runs::id(&folder), runs::read(&folder));
+        let is_chosen = match &named[..] {
+            [] => arguments.all || age(&folder, run.as_ref().ok()) >= arguments.older_than,
+            named => named.contains(&folder),
         };
-        let age = Seconds(Timestamp::now().duration_since(run.roster.header.started).as_secs_f64())
-            - run.makespan;
-        let is_kept = run.state == RunState::Running || in_use.contains(&run.roster.id());
-        if is_kept || !arguments.all && age < arguments.older_than {
-            let deposits = run.roster.jobs.values().filter_map(|job| job.checkpoints.as_ref());
-            in_use.extend(deposits.map(|deposit| deposit.run.clone()));
-        } else {
-            // Once the run is gone, nothing knows of the processes that it may have left.
-            if run.state == RunState::Crashed {
-                end_survivors(&run.roster.id());
+        let obstacle = obstacle(&folder, &run, &in_use);
+        if let Some(obstacle) = obstacle.filter(|_| is_chosen) {
+            say(format!("run {id} stays, as {obstacle}"));
+            exit = if named.is_empty() { exit } else { Exit::JobFailed };
+        }
+        if !is_chosen || obstacle.is_some() {
+            in_use.extend(run.iter().flat_map(runs_used_by));
+            continue;
+        }
+        // Once the run is gone, nothing knows of the processes that it may have left.
+        if !run.is_ok_and(|run| run.state == RunState::Ended) {
+            end_survivors(&id);
+        }
+        match runs::delete(&folder) {
+            Ok(()) => deleted.push(id),
+            Err(error) => {
+                say(format!("cannot delete {}: {error}", folder.display()));
+                exit = Exit::JobFailed;
             }
-            runs::delete(&folder).with_context(|| format!("cannot delete {}", folder.display()))?;
-            deleted.push(run.roster.id());
         }
     }
     let groups = Resctrl::locate().remove_stale();
@@ -61,5 +81,40 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
             print(format!("Removed {}.", words::count(groups, "stale resctrl group")))?;
         }
     }
-    Ok(Exit::Success)
+    Ok(exit)
+}
+
+/// Why a run that could be read, or could not, has to stay.
+fn obstacle(
+    folder: &Path,
+    run: &Result<Ledger>,
+    in_use: &BTreeSet<String>,
+) -> Option<&'static str> {
+    if runs::is_live(folder) {
+        Some("it is still going")
+    } else if in_use.contains(&runs::id(folder)) {
+        Some("a later run needs its checkpoints, or has yet to deliver its output")
+    } else if run.as_ref().is_err_and(|error| error.is::<LaterFormat>()) {
+        Some("it was written by a later corun\n  help: upgrade corun to delete it")
+    } else {
+        None
+    }
+}
+
+/// The time since a run ended. Without a journal to read, that is when its folder last changed.
+fn age(folder: &Path, run: Option<&Ledger>) -> Seconds {
+    let since = |time| Seconds(Timestamp::now().duration_since(time).as_secs_f64());
+    let Some(run) = run else {
+        let changed = folder.metadata().and_then(|folder| folder.modified());
+        return changed.ok().and_then(|time| time.elapsed().ok()).unwrap_or_default().into();
+    };
+    since(run.roster.header.started) - run.makespan
+}
+
+/// The runs in whose folders this one has checkpoints, or output that it owes.
+fn runs_used_by(run: &Ledger) -> impl Iterator<Item = String> {
+    run.roster.jobs.iter().flat_map(|(id, job)| {
+        let owed = run.owed(id).into_iter().map(|excerpt| excerpt.run);
+        owed.chain(job.checkpoints.as_ref().map(|deposit| deposit.run.clone()))
+    })
 }

@@ -21,6 +21,7 @@ mod predict;
 mod profile;
 mod report;
 mod resilience;
+mod resume;
 mod run;
 mod scheduling;
 mod simulate;

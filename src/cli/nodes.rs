@@ -58,7 +58,8 @@ impl NodeArguments {
 
     /// Also ends what is left of the crashed runs that this one resumes.
     pub fn enlist(&self, setup: &Setup, settings: AgentSettings) -> Result<Crew> {
-        let crashed = setup.resumed.iter().filter(|run| run.state == RunState::Crashed);
+        let crashed =
+            setup.resumption.history.runs.iter().filter(|run| run.state == RunState::Crashed);
         let crashed = Vec::from_iter(crashed.map(|run| run.roster.id()));
         crashed.iter().for_each(|run| end_survivors(run));
         let slurm = setup.slurm.as_ref().map(|slurm| Inquiry::start(&slurm.job));

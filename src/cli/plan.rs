@@ -16,7 +16,6 @@ use crate::formats::cluster;
 use crate::learn::{Knowledge, Trust};
 use crate::linux::machine::Machine;
 use crate::linux::resctrl::Resctrl;
-use crate::model::JobId;
 use crate::report::page::{Cast, Chronicle, Findings, commands};
 use crate::report::plan::PlanReport;
 use crate::sim;
@@ -55,7 +54,7 @@ pub fn run(arguments: Arguments, outlet: Outlet<'_>) -> Result<Exit> {
     };
     let cluster = arguments.scheduling.fit(&mut setup.batch, nodes)?;
     let settings = arguments.scheduling.settings_for(&setup.batch, Workload::Batch)?;
-    let done: Vec<JobId> = setup.finished_earlier().into_keys().collect();
+    let done = setup.resumption.done();
     let batch = &setup.batch;
     if arguments.cluster.is_some() && setup.trust == Trust::Given {
         check_machines(&cluster, &setup.measurements, apps_without_model(batch))?;
@@ -79,7 +78,8 @@ pub fn run(arguments: Arguments, outlet: Outlet<'_>) -> Result<Exit> {
         let chronicle = Chronicle::new(Cast::of_batch(batch, &cluster), &actions);
         page.write(&commands::plan(&batch.source, &stints, &chronicle, &findings))?;
     }
-    let report = PlanReport::new(batch, &cluster, &stints, settings);
+    let resume_reason = |job| setup.is_resuming.then(|| setup.resumption.explain(batch, job))?;
+    let report = PlanReport::new(batch, &cluster, &stints, settings, resume_reason);
     outlet.deliver(&report, arguments.json, |report| report.text())?;
     Ok(Exit::Success)
 }

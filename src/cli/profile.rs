@@ -71,8 +71,8 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let station =
         |(node, arrival): (&Node, Arrival)| (Cluster::new(vec![node.clone()]), arrival.conditions);
     let stations: IdVec<NodeId, _> = cluster.nodes.values().zip(arrivals).map(station).collect();
-    let logs = std::fs::create_dir_all(setup.home.trials())
-        .and_then(|()| tempfile::tempdir_in(setup.home.trials()));
+    setup.home.create_folder(&setup.home.trials())?;
+    let logs = tempfile::tempdir_in(setup.home.trials());
     let mut logs = logs.with_context(|| setup.home.unwritable())?;
 
     say(
@@ -91,7 +91,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
             busy.foreign
         ));
     }
-    let (done, batch) = (setup.finished_earlier().into_keys().collect(), &setup.batch);
+    let (done, batch) = (setup.resumption.done().into_iter().collect(), &setup.batch);
     let team = |nodes: Vec<NodeId>| {
         let node = &cluster.nodes[nodes[0]];
         let cores = node.cores.min(settings.slots.map_or(node.cores, Cores));

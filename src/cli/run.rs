@@ -1,5 +1,6 @@
 //! `corun run`: runs a batch.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -7,17 +8,21 @@ use anyhow::{Context, Result};
 use super::checks::{check_can_finish, check_policy, check_possible, warn_if_unsplit};
 use super::policy::Workload;
 use super::report::PageArguments;
+use super::resume::Inheritance;
 use super::scheduling::{SchedulingArguments, Setup};
 use super::{Exit, print_json};
-use crate::formats::batch::Batch;
+use crate::formats::batch::{Batch, Stamper};
 use crate::learn::Knowledge;
 use crate::live::master::{Arrival, BatchRun, Cut, Ending, Readiness, Recorder};
 use crate::live::{AgentSettings, Venue, slurm};
-use crate::model::{Cluster, Event, JobId, Seconds, Status};
-use crate::report::run::{RunJson, summary};
-use crate::report::{Echoing, View, say};
+use crate::model::{Bytes, Cluster, Cores, Event, JobId, Seconds, Status};
+use crate::report::run::{RunJson, summary, undelivered};
+use crate::report::{Echoing, View, say, words};
 use crate::scheduler::{Scheduler, Settings};
-use crate::store::runs::{self, Deposit, Header, Journal, Ledger, Listing, Roster};
+use crate::store::runs::{self, Deposit, Header, History, Journal, Ledger, Listing, Roster};
+
+/// Home folders often have a small quota, so the user hears of a run that keeps this much there.
+const LARGE_RUN: Bytes = Bytes(32 << 20);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -80,7 +85,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let knowledge = Knowledge::new(&batch.jobs, &batch.apps, &cluster, measurements, setup.trust);
     let predictions = knowledge.predictions();
     check_possible(batch, &cluster, &predictions)?;
-    let done = Vec::from_iter(setup.finished_earlier().into_keys());
+    let done = setup.resumption.done();
     check_policy(batch, &done, &cluster, &predictions, settings)?;
     // The failures of a real machine are only feared, so the jobs get their chance.
     check_can_finish(batch, &cluster, &predictions, settings.hazard).unwrap_or_else(say);
@@ -92,14 +97,16 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         crew.arrivals()[0].unsplit_reason.as_deref(),
     );
 
+    // Signals still end corun while it waits for the lock.
+    let lock = runs::Lock::take(&setup.home)?;
+    setup.check_no_rival(&lock)?;
     let (master, arrivals) = crew.take_command()?;
-    let roster = Arc::new(enrol(&setup, &cluster, &arrivals)?);
-    setup.resumed.clear();
+    let roster = Arc::new(enrol(&arguments, &setup, lock.create_folder()?, &cluster, &arrivals));
+    setup.resumption.history = History::default();
     let journal =
         Journal::create(&roster).inspect_err(|_| runs::delete(&roster.path).unwrap_or_default());
     let journal = journal.with_context(|| setup.home.unwritable())?;
-    let done: Vec<JobId> =
-        roster.jobs.iter().filter(|(_, job)| job.earlier.is_some()).map(|(id, _)| id).collect();
+    drop(lock);
     let settings = Settings { fail_fast: arguments.fail_fast, ramp_up: true, ..settings };
     let mut scheduler = Scheduler::new(&batch.jobs, &done, &cluster, predictions, settings);
     for (node, Arrival { conditions, .. }) in cluster.nodes.ids().zip(arrivals) {
@@ -129,34 +136,41 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
 }
 
 impl Arguments {
-    fn echoing(&self) -> Echoing {
+    fn echoing(&self) -> Option<Echoing> {
         match self {
-            Self { json: true, .. } | Self { quiet: true, .. } => Echoing::Off,
-            Self { tag: true, .. } => Echoing::Tagged,
-            Self { keep_order: true, .. } => Echoing::InOrder,
-            _ => Echoing::Grouped,
+            Self { json: true, .. } | Self { quiet: true, .. } => None,
+            Self { tag: true, .. } => Some(Echoing::Tagged),
+            Self { keep_order: true, .. } => Some(Echoing::InOrder),
+            _ => Some(Echoing::Grouped),
         }
     }
 }
 
-/// Makes the run's folder, and lists its jobs.
-fn enrol(setup: &Setup, cluster: &Cluster, arrivals: &[Arrival]) -> Result<Roster> {
-    let batch = &setup.batch;
-    let finished = setup.finished_earlier();
-    let mut deposits = setup.deposits();
-    let path = runs::create_folder(&setup.home)?;
-    let run = runs::id(&path);
-    let listing = |id: JobId| Listing {
-        name: batch.specs[id].name.clone(),
-        fingerprint: batch.jobs[id].fingerprint,
-        app: batch.apps[batch.jobs[id].app].to_owned(),
-        after: batch.jobs[id].after.clone(),
-        service: batch.jobs[id].is_service(),
-        earlier: finished.get(&id).map(|&(run, there)| run.bequest(there)),
-        checkpoints: batch.specs[id].takes_checkpoints().then(|| {
-            let fresh = || Box::new(Deposit { run: run.clone(), job: id, savings: None });
-            deposits.remove(&id).unwrap_or_else(fresh)
-        }),
+/// Lists the jobs of the run whose folder is `path`.
+fn enrol(
+    arguments: &Arguments,
+    setup: &Setup,
+    path: PathBuf,
+    cluster: &Cluster,
+    arrivals: &[Arrival],
+) -> Roster {
+    let (batch, run) = (&setup.batch, runs::id(&path));
+    let listing = |id: JobId| {
+        let Inheritance { earlier, checkpoints, carried } = setup.resumption.inheritance(batch, id);
+        let fresh = || Box::new(Deposit { run: run.clone(), job: id, savings: None });
+        Listing {
+            name: batch.specs[id].name.clone(),
+            fingerprint: batch.jobs[id].fingerprint,
+            app: batch.apps[batch.jobs[id].app].to_owned(),
+            after: batch.jobs[id].after.clone(),
+            service: batch.jobs[id].is_service(),
+            earlier,
+            checkpoints: batch.specs[id]
+                .takes_checkpoints()
+                .then(|| checkpoints.unwrap_or_else(fresh)),
+            prerequisites: setup.resumption.prerequisites[id],
+            carried,
+        }
     };
     let header = Header {
         started: jiff::Timestamp::now(),
@@ -168,8 +182,11 @@ fn enrol(setup: &Setup, cluster: &Cluster, arrivals: &[Arrival]) -> Result<Roste
             .collect(),
         machines: cluster.nodes.values().map(|node| (node.machine.clone(), node.cores)).collect(),
         allocation: setup.slurm.as_ref().map(|slurm| slurm.job.clone()),
+        delivers: arguments.echoing().is_some(),
+        partial: setup.is_partial,
+        records_prerequisites: true,
     };
-    Ok(Roster { path, header, jobs: batch.jobs.ids().map(listing).collect() })
+    Roster { path, header, jobs: batch.jobs.ids().map(listing).collect() }
 }
 
 fn conclude(
@@ -178,7 +195,9 @@ fn conclude(
     Ending { ledger, cut, warnings }: Ending,
 ) -> Result<Exit> {
     warnings.iter().for_each(say);
-    let is_complete = ledger.jobs.values().all(|job| job.status == Status::Succeeded);
+    let undelivered = undelivered(&ledger);
+    let is_complete =
+        undelivered.is_none() && ledger.jobs.values().all(|job| job.status == Status::Succeeded);
     let exit = match &cut {
         Some(Cut::TimeLimit) if is_complete => Exit::Success,
         Some(Cut::TimeLimit) => {
@@ -196,6 +215,11 @@ fn conclude(
         None if is_complete => Exit::Success,
         None => Exit::JobFailed,
     };
+    undelivered.iter().for_each(say);
+    if cut.is_none() {
+        warn_of_outdated_jobs(batch, &ledger);
+    }
+    warn_if_large(&ledger.roster);
     if !arguments.quiet || exit != Exit::Success {
         summary(&ledger, |job| batch.specs[job].apparent_width()).iter().for_each(say);
     }
@@ -206,6 +230,39 @@ fn conclude(
         requeue(&ledger);
     }
     Ok(exit)
+}
+
+/// A job may write another's input without coming before it, and so may the user during the run.
+fn warn_of_outdated_jobs(batch: &Batch, ledger: &Ledger) {
+    let mut stamper = Stamper::default();
+    let mut outdated =
+        ledger.jobs.ids().filter(|&job| ledger.has_succeeded(job)).filter_map(|job| {
+            let width = ledger.width(job).unwrap_or(Cores::ONE);
+            Some((job, stamper.change(&batch.specs[job], width, &ledger.stamps(job))?))
+        });
+    let Some((job, change)) = outdated.next() else { return };
+    let others = match outdated.count() {
+        0 => String::new(),
+        count => format!("; the same goes for {}", words::count(count, "other job")),
+    };
+    say(format!(
+        "{} is already out of date, as {}{others}\n  \
+         help: --resume runs it again; if it reads what another job writes, name that in `after`",
+        words::label(&batch.specs[job].name),
+        words::change(&change)
+    ));
+}
+
+fn warn_if_large(roster: &Roster) {
+    let size = runs::disk_usage(&roster.path);
+    if size >= LARGE_RUN {
+        say(format!(
+            "this run keeps {size} in {}\n  \
+             help: `corun clean {}` deletes that, once you need neither its logs nor --resume",
+            roster.path.display(),
+            roster.id()
+        ));
+    }
 }
 
 /// A script in which no job can end or save within the limit would run for ever.

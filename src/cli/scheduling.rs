@@ -1,24 +1,25 @@
 //! What `run` and `plan` have in common: from arguments to a batch that is ready to be scheduled.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::batch::BatchArguments;
 use super::checks::warn_of_misspelt_apps;
 use super::measurements::{read_given, read_stored};
 use super::nodes::NodeArguments;
 use super::policy::{PolicyArguments, Workload};
+use super::resume::Resumption;
 use crate::formats::batch::Batch;
 use crate::learn::Trust;
 use crate::live::slurm::Slurm;
-use crate::model::{Cluster, Fingerprint, Job, JobId, Measurement, Node};
+use crate::model::{Cluster, Job, Measurement, Node};
 use crate::policy::place::{Floor, Shape};
 use crate::report::{say, words};
 use crate::scheduler::Settings;
 use crate::store::Home;
-use crate::store::runs::{self, Deposit, Ledger, RunState};
+use crate::store::runs::{self, History, RunState, Search};
 
 #[derive(clap::Args)]
 pub struct SchedulingArguments {
@@ -31,7 +32,7 @@ pub struct SchedulingArguments {
     /// Fixes the choices of methods that draw lots
     #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Policies")]
     seed: u64,
-    /// Leave out the jobs that succeeded in the last run of the same jobs, and go on from its checkpoints
+    /// Leave out the jobs that have succeeded and are up to date, and go on from checkpoints
     #[arg(long, help_heading = "History")]
     resume: bool,
     /// Run only the job with this name, and those that it comes after
@@ -53,8 +54,12 @@ pub struct Setup {
     pub batch: Batch,
     pub measurements: Vec<Measurement>,
     pub trust: Trust,
-    /// The runs that this one goes on from, newest first.
-    pub resumed: Vec<Ledger>,
+    pub is_resuming: bool,
+    /// `--only` has chosen the jobs.
+    pub is_partial: bool,
+    pub resumption: Resumption,
+    /// The newest run that there was before the history was read.
+    newest_run: Option<PathBuf>,
     /// The allocation whose nodes are used.
     pub slurm: Option<Slurm>,
 }
@@ -81,39 +86,43 @@ impl SchedulingArguments {
             .to_string_lossy()
             .into_owned();
         let mut batch = self.batch.load()?;
+        let slurm = self.nodes.allocation()?;
+        // A script that Slurm starts again goes on with what it began.
+        let requeued = slurm.as_ref().filter(|slurm| slurm.is_requeued && !self.resume);
+        let is_resuming = self.resume || requeued.is_some();
+        let mut known = HashSet::new();
+        if is_resuming || self.reuse_widths.is_some() {
+            known.extend(batch.jobs.values().map(|job| job.fingerprint));
+        }
         if !self.only.is_empty() {
             batch.keep_only(&self.only)?;
         }
-        let previous = |batch: &Batch| {
-            let jobs: BTreeSet<Fingerprint> =
-                batch.jobs.values().map(|job| job.fingerprint).collect();
-            runs::previous(&home, &folder, &batch.source, &jobs)
+        let search = |batch: &Batch, allocation: Option<&str>| {
+            let names = batch.specs.values().map(|spec| spec.name.as_str());
+            let wanted = names.zip(batch.jobs.values().map(|job| job.fingerprint)).collect();
+            let (folder, source, known) = (&folder, &batch.source, &known);
+            History::search(&home, Search { folder, source, wanted, known, allocation })
         };
-        let slurm = self.nodes.allocation()?;
-        let resumed = match slurm.as_ref().filter(|slurm| slurm.is_requeued) {
-            _ if self.resume => previous(&batch)?,
-            // A script that Slurm starts again goes on with what it began.
-            Some(Slurm { job, .. }) => {
-                let is_own = |run: &Ledger| run.roster.header.allocation.as_ref() == Some(job);
-                previous(&batch)?.into_iter().take_while(is_own).collect()
-            }
-            None => Vec::new(),
-        };
-        if self.resume && resumed.is_empty() {
+        let (mut history, mut newest_run) = (History::default(), None);
+        if is_resuming {
+            newest_run = runs::list(&home)?.into_iter().next();
+            history = search(&batch, requeued.map(|slurm| slurm.job.as_str()))?;
+        }
+        for damage in &history.damage {
+            say(format!("going on without a run that cannot be read: {damage}"));
+        }
+        if self.resume && history.runs.is_empty() && history.damage.is_empty() {
             say("these jobs have not run from this folder before, so none is left out");
         }
-        if let Some(run) = resumed.iter().find(|run| run.state == RunState::Running) {
-            bail!(
-                "run {} of these jobs is still going\n  help: wait for it, or interrupt it first",
-                run.roster.id()
-            );
+        if let Some(run) = history.runs.iter().find(|run| run.state == RunState::Running) {
+            bail!(still_going(run.roster.id()));
         }
         if let Some(run) = &self.reuse_widths {
-            let runs = match run {
-                Some(id) => vec![runs::find(&home, id)?],
-                None => previous(&batch)?,
+            let history = match run {
+                Some(id) => History::of_run(runs::find(&home, id)?),
+                None => search(&batch, None)?,
             };
-            reuse_widths(&mut batch, &runs)?;
+            reuse_widths(&mut batch, &history)?;
         }
         let (measurements, trust) = match &self.data {
             Some(path) => {
@@ -123,10 +132,22 @@ impl SchedulingArguments {
             }
             None => (read_stored(&home, &batch.apps), Trust::Learned),
         };
-        let mut setup = Setup { home, folder, batch, measurements, trust, resumed, slurm };
-        setup.batch.bypass(&setup.finished_earlier().into_keys().collect());
-        setup.batch.recall_awaited_inputs(&setup.measurements);
-        Ok(setup)
+        let resumption = Resumption::new(&batch, history);
+        batch.forget_prerequisites(|job| resumption.is_done(job));
+        batch.recall_awaited_inputs(&measurements);
+        let is_partial = !self.only.is_empty();
+        Ok(Setup {
+            home,
+            folder,
+            batch,
+            measurements,
+            trust,
+            is_resuming,
+            is_partial,
+            resumption,
+            newest_run,
+            slurm,
+        })
     }
 
     /// Applies the caps to `nodes`, and refuses a batch that does not fit what is left.
@@ -150,52 +171,43 @@ impl SchedulingArguments {
 }
 
 impl Setup {
-    /// For each job that succeeded in the newest resumed run that lists it, that run and its id there.
-    pub fn finished_earlier(&self) -> BTreeMap<JobId, (&Ledger, JobId)> {
-        let listings = newest_listings(&self.resumed);
-        let jobs = &self.batch.jobs;
-        let listed =
-            jobs.iter().filter_map(|(id, job)| Some((id, *listings.get(&job.fingerprint)?)));
-        let mut finished =
-            BTreeMap::from_iter(listed.filter(|&(_, (run, there))| run.has_succeeded(there)));
-        // Whatever is left may need the services again.
-        if finished.len() < jobs.len() {
-            finished.retain(|&job, _| !jobs[job].is_service());
+    /// Refuses to resume if another run of these jobs has begun since the history was read. The lock
+    /// keeps any from beginning until this one has.
+    pub fn check_no_rival(&self, _held: &runs::Lock<'_>) -> Result<()> {
+        if !self.is_resuming {
+            return Ok(());
         }
-        finished
-    }
-
-    /// The checkpoints that jobs have from the resumed runs.
-    pub fn deposits(&self) -> BTreeMap<JobId, Box<Deposit>> {
-        let listings = newest_listings(&self.resumed);
-        let deposit = |(id, job): (JobId, &Job)| {
-            let (run, there) = listings.get(&job.fingerprint)?;
-            Some((id, run.deposit(*there)?))
-        };
-        self.batch.jobs.iter().filter_map(deposit).collect()
+        let is_newer = |folder: &PathBuf| Some(folder) > self.newest_run.as_ref();
+        for folder in runs::list(&self.home)?.into_iter().take_while(is_newer) {
+            let Ok(run) = runs::read(&folder) else { continue };
+            let its: HashSet<_> = run.roster.jobs.values().map(|job| job.fingerprint).collect();
+            if run.roster.header.folder != self.folder
+                || self.batch.jobs.values().all(|job| !its.contains(&job.fingerprint))
+            {
+                continue;
+            }
+            let id = run.roster.id();
+            ensure!(run.state != RunState::Running, still_going(id));
+            bail!(
+                "run {id} of these jobs has just ended\n  help: resume again, to go on from that"
+            );
+        }
+        Ok(())
     }
 }
 
-/// Where each job is listed in the first of `runs` that has it.
-fn newest_listings(runs: &[Ledger]) -> BTreeMap<Fingerprint, (&Ledger, JobId)> {
-    let mut listings = BTreeMap::new();
-    for run in runs {
-        for (id, job) in run.roster.jobs.iter() {
-            listings.entry(job.fingerprint).or_insert((run, id));
-        }
-    }
-    listings
+fn still_going(run: String) -> String {
+    format!("run {run} of these jobs is still going\n  help: wait for it, or interrupt it first")
 }
 
-fn reuse_widths(batch: &mut Batch, runs: &[Ledger]) -> Result<()> {
-    let run = runs.first().context(
+fn reuse_widths(batch: &mut Batch, history: &History) -> Result<()> {
+    let run = history.runs.first().context(
         "there are no widths to reuse\n  \
          help: run these jobs once from this folder, or name a run with --reuse-widths=RUN",
     )?;
-    let listings = newest_listings(runs);
     let mut strangers = 0;
     for job in batch.jobs.values_mut() {
-        let width = listings.get(&job.fingerprint).and_then(|&(run, there)| run.width(there));
+        let width = history.find(job.fingerprint).and_then(|(run, there)| run.width(there));
         match width.filter(|&width| job.widths.widest_within(width) == Some(width)) {
             Some(width) => job.fix_width(width),
             None => strangers += 1,

@@ -1,6 +1,7 @@
 //! `corun status`: runs and their jobs.
 
 use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Write};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -54,7 +55,9 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     match arguments.run.map(|id| runs::find(&home, &id)).transpose()? {
         Some(ledger) if arguments.json => print_json(&RunJson::new(&ledger))?,
         Some(ledger) => {
-            print(format!("{}\n\n{}", job_table(&ledger, ledger.jobs.ids()), tally(&ledger)))?
+            let mut output = BufWriter::new(io::stdout().lock());
+            writeln!(output, "{}\n\n{}", job_table(&ledger, || ledger.jobs.ids()), tally(&ledger))?;
+            output.flush()?
         }
         None => {
             overview(&home, if arguments.all { usize::MAX } else { RECENT_RUNS }, arguments.json)?
@@ -87,7 +90,7 @@ fn overview(home: &Home, most: usize, json: bool) -> Result<()> {
     jobs.sort_by_key(|&job| {
         !matches!(last.jobs[job].status, Status::Running | Status::Failed | Status::TimedOut)
     });
-    print(format!("\n{}", job_table(&last, jobs.iter().copied().take(JOBS_IN_OVERVIEW))))?;
+    print(format!("\n{}", job_table(&last, || jobs.iter().copied().take(JOBS_IN_OVERVIEW))))?;
     match jobs.len().saturating_sub(JOBS_IN_OVERVIEW) {
         0 => Ok(()),
         more => print(format!("and {more} more, which `corun status last` lists")),

@@ -9,8 +9,9 @@ pub mod slurm;
 mod waiting;
 
 use crate::linux::process::kill_marked;
+pub use crate::store::runs::Output;
 pub use order::Venue;
-pub use protocol::{AgentSettings, Lease, Notice, Output, Tenancy};
+pub use protocol::{AgentSettings, Lease, Notice, Tenancy};
 pub use waiting::Waiting;
 
 /// Marks every process of a job, as `RUN/JOB`, so that one that leaves its parent is still known.

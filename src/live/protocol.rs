@@ -15,6 +15,7 @@ use crate::formats::batch::Command;
 use crate::model::{
     Answer, AttemptId, CacheClass, Conditions, CpuSet, Node, Outcome, Sample, Seconds, Timeshare,
 };
+use crate::store::runs::Output;
 
 /// The last number changes with the messages.
 pub const GREETING: &str = concat!("corun ", env!("CARGO_PKG_VERSION"), " protocol 2\n");
@@ -163,15 +164,6 @@ pub enum Report {
     Heartbeat(Seconds),
     /// Slurm has signalled that the time limit is near.
     Warned,
-}
-
-/// A finished log holds this many bytes of standard output, and then this many of standard error.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Output {
-    pub standard: u64,
-    pub error: u64,
-    /// Standard error could not be appended, and is still in a file of its own.
-    pub apart: bool,
 }
 
 /// Something that the user should know about a job.

@@ -8,6 +8,9 @@ use smallvec::SmallVec;
 
 use super::Cores;
 
+/// Linux can be built for no more. A set takes room up to its highest number, so one that is read is held to this.
+const MOST_CPUS: u32 = 8192;
+
 /// A logical CPU, by the kernel's number. These need not start at zero, and may have gaps.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize, Deserialize,
@@ -16,7 +19,7 @@ pub struct CpuId(pub u32);
 
 /// Serialised as a list of numbers, and displayed in the kernel's list form: `0-3,8`.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(into = "Vec<CpuId>", from = "Vec<CpuId>")]
+#[serde(into = "Vec<CpuId>", try_from = "Vec<CpuId>")]
 pub struct CpuSet {
     /// The last word is never zero, so that equal sets compare equal.
     words: SmallVec<[u64; 2]>,
@@ -104,9 +107,14 @@ impl FromIterator<CpuId> for CpuSet {
     }
 }
 
-impl From<Vec<CpuId>> for CpuSet {
-    fn from(cpus: Vec<CpuId>) -> Self {
-        cpus.into_iter().collect()
+impl TryFrom<Vec<CpuId>> for CpuSet {
+    type Error = String;
+
+    fn try_from(cpus: Vec<CpuId>) -> Result<Self, String> {
+        match cpus.iter().find(|cpu| cpu.0 >= MOST_CPUS) {
+            Some(cpu) => Err(format!("it names CPU {cpu}, and the limit is {}", MOST_CPUS - 1)),
+            None => Ok(cpus.into_iter().collect()),
+        }
     }
 }
 

@@ -138,6 +138,10 @@ pub enum Exit {
     Signal(i32),
     /// Its agent went away, so nobody saw how it ended.
     Lost,
+    /// It would have succeeded, but its log could not take all that it wrote.
+    LogCut,
+    /// It would have succeeded, but its log was deleted.
+    LogLost,
 }
 
 impl Exit {
@@ -148,6 +152,7 @@ impl Exit {
         match self {
             Self::Code(code) => Some(code),
             Self::Signal(signal) => Some(128 + signal),
+            Self::LogCut | Self::LogLost => Some(0),
             Self::Lost => None,
         }
     }

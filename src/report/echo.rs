@@ -1,26 +1,15 @@
-//! Passes the jobs' output on from their logs, standard output and standard error each to its own.
+//! Decides which of the jobs' output is passed on, and in what order.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal, Read, Seek, SeekFrom, Write};
-use std::ops::Range;
-use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::mem;
 use std::sync::Arc;
 
-use super::words;
-use crate::live::Output;
-use crate::live::agent::log::{error_path, sealed_path};
-use crate::model::{Action, Answer, AttemptId, JobId, Status};
-use crate::store::runs::Roster;
-
-/// A line that is longer than this is tagged in pieces.
-const LONGEST_LINE: u64 = 1 << 20;
+use super::courier::{Courier, Mishaps, Parcel};
+use crate::model::{Action, AttemptId, Exit, JobId, Status};
+use crate::store::runs::{Excerpt, Output, Roster, Stream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Echoing {
-    Off,
     /// Each job's output in one piece, when it ends.
     Grouped,
     /// Grouped, and in the order in which the jobs are listed.
@@ -29,121 +18,123 @@ pub enum Echoing {
     Tagged,
 }
 
-#[derive(Clone, Copy)]
-enum Stream {
-    Standard = 0,
-    Error = 1,
+/// What is known of a job's output when one of its attempts has ended.
+#[derive(Default)]
+pub struct Written {
+    /// By that attempt.
+    pub output: Output,
+    /// As [`crate::store::runs::Ledger::results`] gives them.
+    pub results: Vec<Excerpt>,
 }
 
-/// A part of a log.
-struct Excerpt {
-    attempt: AttemptId,
-    stream: Stream,
-    path: PathBuf,
-    range: Range<u64>,
+/// The output of a job that has ended before its turn.
+struct Early {
+    parcels: Vec<Parcel>,
+    /// The run was cut off before the job could finish, so its place in the output is still empty.
+    leaves_gap: bool,
 }
 
 pub struct Echo {
     roster: Arc<Roster>,
     echoing: Echoing,
-    streams: [File; 2],
-    /// A progress display would draw over a last line that has no end.
-    end_lines: bool,
-    due: VecDeque<Excerpt>,
-    /// The next job in the list, and the output of later ones that have ended.
+    courier: Courier,
+    due: VecDeque<Parcel>,
+    /// The next job in the list.
     turn: JobId,
-    early: BTreeMap<JobId, Vec<Excerpt>>,
+    early: BTreeMap<JobId, Early>,
+    /// What earlier runs did not deliver, until its job's turn.
+    carried: BTreeMap<JobId, Vec<Parcel>>,
     /// How much of each stream of the running attempts has been shown.
     followed: BTreeMap<AttemptId, [u64; 2]>,
-    /// The standard output so far of each job that has a checkpoint, which later attempts add to.
-    continued: BTreeMap<JobId, Vec<Excerpt>>,
-    failure: Option<io::Error>,
 }
 
 impl Echo {
-    pub fn new(roster: Arc<Roster>, echoing: Echoing, end_lines: bool) -> io::Result<Self> {
-        // Copies of the descriptors, so that a write that blocks holds no lock that others need.
-        let streams = [
-            io::stdout().as_fd().try_clone_to_owned()?.into(),
-            io::stderr().as_fd().try_clone_to_owned()?.into(),
-        ];
-        let (due, early, followed, continued) = Default::default();
-        Ok(Self {
-            roster,
-            echoing,
-            streams,
-            end_lines,
-            due,
-            turn: JobId(0),
-            early,
-            followed,
-            continued,
-            failure: None,
-        })
+    pub fn new(roster: Arc<Roster>, echoing: Echoing, courier: Courier) -> Self {
+        let owing = roster.jobs.iter().filter(|(_, listing)| !listing.owed().is_empty());
+        let mut carried = BTreeMap::from_iter(
+            owing.map(|(job, listing)| (job, with_receipts(job, listing.owed().to_vec()))),
+        );
+        // What the last run broke off in comes first, so that its two parts meet.
+        let is_begun = |parcels: &[Parcel]| parcels[0].excerpt.range.start > 0;
+        let begun = Vec::from_iter(carried.keys().copied().filter(|job| is_begun(&carried[job])));
+        let mut due =
+            VecDeque::from_iter(begun.iter().flat_map(|job| carried.remove(job)).flatten());
+        if echoing != Echoing::InOrder {
+            due.extend(mem::take(&mut carried).into_values().flatten());
+        }
+        let (early, followed) = Default::default();
+        let mut echo =
+            Self { roster, echoing, courier, due, turn: JobId(0), early, carried, followed };
+        echo.take_turns(false);
+        echo
     }
 
-    pub fn apply(&mut self, action: &Action, output: Output) {
+    pub fn apply(&mut self, action: &Action, written: Written) {
         match (self.echoing, action) {
-            (Echoing::Off, _) => {}
             (Echoing::Tagged, Action::Start { attempt, .. }) => {
                 self.followed.insert(*attempt, [0, 0]);
             }
-            (
-                Echoing::Grouped | Echoing::InOrder,
-                Action::Acknowledge { attempt, answer: Answer::Saved(_), .. },
-            ) => {
-                self.continued.entry(attempt.job).or_default();
-            }
-            (_, &Action::Conclude { attempt, status, retry, .. }) => {
-                // The output of an attempt that will be made again would be there twice.
-                let earlier = self.continued.remove(&attempt.job);
-                let whole = earlier.is_some()
-                    || self.echoing == Echoing::Tagged
-                    || !retry && status != Status::Cancelled;
-                let [standard, error] = self.followed.remove(&attempt).unwrap_or_default();
-                let log = self.roster.log(attempt);
-                let (errors, start) = if output.apart {
-                    (sealed_path(&log), 0)
-                } else {
-                    (log.clone(), output.standard)
-                };
-                let parts = [
-                    (Stream::Standard, log, standard..if whole { output.standard } else { 0 }),
-                    (Stream::Error, errors, start + error..start + output.error),
-                ];
-                let mut excerpts: Vec<Excerpt> = parts
-                    .into_iter()
-                    .map(|(stream, path, range)| Excerpt { attempt, stream, path, range })
-                    .filter(|excerpt| !excerpt.range.is_empty())
-                    .collect();
-                if let Some(mut earlier) = earlier {
-                    earlier.append(&mut excerpts);
-                    excerpts = earlier;
-                    if retry {
-                        let standard =
-                            excerpts.extract_if(.., |part| matches!(part.stream, Stream::Standard));
-                        self.continued.insert(attempt.job, standard.collect());
+            (Echoing::Tagged, &Action::Conclude { attempt, .. }) => {
+                let shown = self.followed.remove(&attempt).unwrap_or_default();
+                let log = self.roster.log_name(attempt);
+                for mut parcel in self.parcels(attempt, written, true) {
+                    if parcel.excerpt.log == log {
+                        let Excerpt { range, stream, .. } = &mut parcel.excerpt;
+                        range.start = shown[*stream as usize].min(range.end);
+                        parcel.receipt = parcel.receipt.map(|before| before + range.start);
+                        self.due.push_back(parcel);
                     }
                 }
-                if self.echoing == Echoing::InOrder && !retry {
-                    self.take_turn(attempt.job, excerpts)
-                } else {
-                    self.due.extend(excerpts)
-                }
             }
-            (Echoing::InOrder, Action::Drop { job, .. }) => self.take_turn(*job, Vec::new()),
+            // The standard output of an attempt that will be made again would be there twice.
+            (_, &Action::Conclude { attempt, retry: true, .. }) => {
+                let written = Written { results: Vec::new(), ..written };
+                self.due.extend(self.parcels(attempt, written, false));
+            }
+            (_, &Action::Conclude { attempt, status, exit, .. }) => {
+                let leaves_gap = status == Status::Cancelled || exit == Exit::LogCut;
+                let parcels = self.parcels(attempt, written, !leaves_gap && exit != Exit::LogLost);
+                self.post(attempt.job, Early { parcels, leaves_gap });
+            }
+            (_, &Action::Drop { job, status }) => self
+                .post(job, Early { parcels: Vec::new(), leaves_gap: status == Status::Cancelled }),
             _ => {}
         }
     }
 
-    fn take_turn(&mut self, job: JobId, excerpts: Vec<Excerpt>) {
-        self.early.insert(job, excerpts);
+    /// The job's results from this run, and then what else `attempt` wrote.
+    fn parcels(&self, attempt: AttemptId, written: Written, with_standard: bool) -> Vec<Parcel> {
+        let (job, Written { output, results }) = (attempt.job, written);
+        let mut others = Vec::from_iter(self.roster.excerpts(attempt, output));
+        others.retain(|excerpt| {
+            !results.contains(excerpt) && (with_standard || excerpt.stream == Stream::Error)
+        });
+        let own = with_receipts(job, results).into_iter().skip(self.roster.jobs[job].owed().len());
+        own.chain(others.into_iter().map(|excerpt| Parcel { job, excerpt, receipt: None }))
+            .collect()
+    }
+
+    fn post(&mut self, job: JobId, early: Early) {
+        if self.echoing == Echoing::InOrder {
+            self.early.insert(job, early);
+            self.take_turns(false);
+        } else {
+            self.due.extend(early.parcels);
+        }
+    }
+
+    fn take_turns(&mut self, passes_gaps: bool) {
         while let Some(listing) = self.roster.jobs.get(self.turn) {
-            match self.early.remove(&self.turn) {
-                Some(excerpts) => self.due.extend(excerpts),
-                None if listing.earlier.is_some() => {}
-                None => break,
+            self.due.extend(self.carried.remove(&self.turn).into_iter().flatten());
+            let is_over =
+                self.early.get_mut(&self.turn).map_or(listing.earlier.is_some(), |early| {
+                    self.due.extend(early.parcels.drain(..));
+                    !early.leaves_gap
+                });
+            if !is_over && !passes_gaps {
+                break;
             }
+            self.early.remove(&self.turn);
             self.turn.0 += 1;
         }
     }
@@ -153,8 +144,8 @@ impl Echo {
     }
 
     pub fn print_due(&mut self) {
-        while let Some(excerpt) = self.due.pop_front() {
-            self.print(&excerpt, true);
+        while let Some(parcel) = self.due.pop_front() {
+            self.courier.deliver(&parcel, true);
         }
     }
 
@@ -162,91 +153,48 @@ impl Echo {
         !self.followed.is_empty()
     }
 
-    pub fn has_news(&self) -> bool {
-        !self.news().is_empty()
-    }
-
-    /// Shows the whole lines that running jobs have written since last time.
-    pub fn follow(&mut self) {
-        for excerpt in self.news() {
-            let shown = self.print(&excerpt, false);
-            self.followed.entry(excerpt.attempt).or_default()[excerpt.stream as usize] += shown;
-        }
-    }
-
-    fn news(&self) -> Vec<Excerpt> {
-        let length = |path: &Path| fs::metadata(path).ok().map(|metadata| metadata.len());
+    /// What running jobs have written since it was last shown.
+    pub fn news(&self) -> Vec<(AttemptId, Excerpt)> {
         let mut news = Vec::new();
         for (&attempt, shown) in &self.followed {
-            let log = self.roster.log(attempt);
-            // Standard error is moved away before it is appended to the log, so if it is still
-            // there afterwards, all that was measured of the log is standard output.
-            let (Some(standard), Some(error)) = (length(&log), length(&error_path(&log))) else {
-                continue;
-            };
-            for (stream, path, end) in
-                [(Stream::Error, error_path(&log), error), (Stream::Standard, log, standard)]
+            for mut excerpt in
+                self.roster.excerpts(attempt, Output::measure(&self.roster.log(attempt)))
             {
-                news.push(Excerpt { attempt, stream, path, range: shown[stream as usize]..end });
+                excerpt.range.start = shown[excerpt.stream as usize];
+                news.extend((excerpt.length() > 0).then_some((attempt, excerpt)));
             }
         }
-        news.retain(|excerpt| !excerpt.range.is_empty());
         news
     }
 
-    /// Returns how many bytes of the log were shown.
-    fn print(&mut self, excerpt: &Excerpt, is_last: bool) -> u64 {
-        let printed = File::open(&excerpt.path).and_then(|mut log| {
-            log.seek(SeekFrom::Start(excerpt.range.start))?;
-            if self.echoing == Echoing::Tagged {
-                self.tag(&log, excerpt, is_last)
-            } else {
-                self.copy(&log, excerpt)
-            }
-        });
-        printed.unwrap_or_else(|error| {
-            // A job may end, and its files move, between looking and opening.
-            if is_last || error.kind() != io::ErrorKind::NotFound {
-                self.failure.get_or_insert(error);
-            }
-            0
-        })
-    }
-
-    fn copy(&self, log: &File, excerpt: &Excerpt) -> io::Result<u64> {
-        let mut stream = &self.streams[excerpt.stream as usize];
-        let copied = io::copy(&mut log.take(excerpt.range.end - excerpt.range.start), &mut stream)?;
-        let mut last = *b"\n";
-        if self.end_lines
-            && stream.is_terminal()
-            && log.read_at(&mut last, excerpt.range.end - 1).is_ok()
-            && last != *b"\n"
-        {
-            stream.write_all(b"\n")?;
-        }
-        Ok(copied)
-    }
-
-    fn tag(&self, log: &File, excerpt: &Excerpt, is_last: bool) -> io::Result<u64> {
-        let tag = words::printable(&self.roster.jobs[excerpt.attempt.job].name);
-        let mut lines = BufReader::new(log.take(excerpt.range.end - excerpt.range.start));
-        let mut stream = BufWriter::new(&self.streams[excerpt.stream as usize]);
-        let (mut line, mut shown) = (Vec::new(), 0);
-        loop {
-            line.clear();
-            let length = lines.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? as u64;
-            if length == 0 || !(is_last || length == LONGEST_LINE || line.ends_with(b"\n")) {
-                return stream.flush().map(|()| shown);
-            }
-            write!(stream, "{tag}\t")?;
-            stream.write_all(line.strip_suffix(b"\n").unwrap_or(&line))?;
-            stream.write_all(b"\n")?;
-            shown += length;
+    /// Shows the whole lines among `news`.
+    pub fn follow(&mut self, news: &[(AttemptId, Excerpt)]) {
+        for (attempt, excerpt) in news.iter().cloned() {
+            let parcel = Parcel { job: attempt.job, excerpt, receipt: None };
+            let shown = self.courier.deliver(&parcel, false);
+            self.followed.entry(attempt).or_default()[parcel.excerpt.stream as usize] += shown;
         }
     }
 
-    /// The first thing that went wrong.
-    pub fn finish(self) -> io::Result<()> {
-        self.failure.map_or(Ok(()), Err)
+    /// A run that `is_cut` keeps the results behind a gap for `--resume`, so that the two together are in order.
+    pub fn finish(mut self, is_cut: bool) -> Mishaps {
+        if is_cut {
+            let held = mem::take(&mut self.early).into_values().flat_map(|early| early.parcels);
+            self.due.extend(held.filter(|parcel| parcel.receipt.is_none()));
+        } else {
+            self.take_turns(true);
+        }
+        self.print_due();
+        self.courier.mishaps
     }
+}
+
+fn with_receipts(job: JobId, results: Vec<Excerpt>) -> Vec<Parcel> {
+    let mut counts = [0_u64; 2];
+    let parcel = |excerpt: Excerpt| {
+        let count = &mut counts[excerpt.stream as usize];
+        let before = mem::replace(count, count.saturating_add(excerpt.length()));
+        Parcel { job, excerpt, receipt: Some(before) }
+    };
+    results.into_iter().map(parcel).collect()
 }

@@ -1,8 +1,10 @@
 //! What people see: the jobs' output, progress, summaries and reasons.
 
 pub mod coscheduling;
+mod courier;
 mod echo;
 pub mod matching;
+mod outlet;
 pub mod page;
 pub mod plan;
 pub mod profile;
@@ -10,29 +12,17 @@ mod progress;
 pub mod remedies;
 pub mod run;
 pub mod simulation;
+mod table;
 mod view;
 pub mod words;
 
 use std::cell::RefCell;
 use std::io::{self, Write};
 
-use comfy_table::{Row, Table, presets};
-
+pub use self::courier::Mishaps;
 pub use self::echo::Echoing;
-pub use self::view::View;
-
-/// Aligned columns, with no rules.
-pub fn table<Header: Into<Row>, Cells: Into<Row>>(
-    header: Header,
-    rows: impl IntoIterator<Item = Cells>,
-) -> String {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 1));
-    }
-    table.trim_fmt()
-}
+pub use self::table::{Table, table};
+pub use self::view::{Closing, View};
 
 /// Tells the user something on standard error. If that is closed, there is nobody to tell.
 /// Messages quote users' files, so nothing that a terminal would obey gets through.

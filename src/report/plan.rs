@@ -58,6 +58,8 @@ struct Row<'plan> {
     expected_finish: Option<Seconds>,
     moves: Vec<Move>,
     reason: String,
+    /// Why `--resume` does not leave it out. `reason` begins with this.
+    resume_reason: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -75,6 +77,7 @@ impl<'plan> PlanReport<'plan> {
         cluster: &'plan Cluster,
         stints: &'plan [Stint],
         Settings { objective, hazard, .. }: Settings,
+        resume_reason: impl Fn(JobId) -> Option<String>,
     ) -> Self {
         let name = |job: JobId| batch.specs[job].name.as_str();
         let first_guess =
@@ -84,6 +87,10 @@ impl<'plan> PlanReport<'plan> {
             let seconds = stint.alone.map(|_| stint.end - stint.start);
             let slowdown = seconds.zip(stint.alone).map(|(seconds, alone)| seconds / alone);
             let mut reason = words::reason(stint.reason, name);
+            let resume_reason = resume_reason(stint.job);
+            if let Some(cause) = &resume_reason {
+                reason = format!("{cause}; {reason}");
+            }
             if let Some((at, cores)) = stint.moves.last() {
                 let times = words::count(stint.moves.len(), "move");
                 reason += &format!("; on {} from {at}, after {times}", words::cores(*cores));
@@ -127,6 +134,7 @@ impl<'plan> PlanReport<'plan> {
                 expected_finish: seconds.map(|_| stint.end),
                 moves: stint.moves.iter().map(|&(at, cores)| Move { at, cores }).collect(),
                 reason,
+                resume_reason,
             }
         };
         let makespan = first_guess
@@ -149,6 +157,9 @@ impl<'plan> PlanReport<'plan> {
     }
 
     pub fn text(&self) -> String {
+        if self.jobs.is_empty() {
+            return "No job would run.".to_owned();
+        }
         let several = |of: fn(&Row<'plan>) -> &'plan str| {
             self.jobs.iter().any(|row| of(row) != of(&self.jobs[0]))
         };

@@ -1,16 +1,18 @@
 //! A run after the fact: its summary, its table of jobs and its JSON.
 
 use std::borrow::Cow;
+use std::fmt::Display;
+use std::iter;
 
 use serde::{Serialize, Serializer};
 
 use super::remedies::{Step, standing_in_words, steps};
-use super::{table, words};
+use super::{Table, words};
 use crate::model::{
     Allocation, Bytes, Cores, CpuSet, DenseId, Exit, JobId, NodeId, Seconds, Standing, Status,
     WayMask,
 };
-use crate::store::runs::{Ledger, Progress, RunState};
+use crate::store::runs::{Excerpt, Ledger, Progress, RunState, error_path};
 
 const MOST_FAILURES_NAMED: usize = 20;
 
@@ -48,7 +50,9 @@ pub fn summary(ledger: &Ledger, asked: impl Fn(JobId) -> Option<Cores>) -> Vec<S
             _ => String::new(),
         };
         let verdict = words::verdict(job.status, job.exit);
-        format!("{name}: {verdict}{tries}\n  log: {}{hint}", log.display())
+        let errors = Some(error_path(&log)).filter(|errors| errors.exists());
+        let errors = errors.map(|errors| format!(" and {}", errors.display())).unwrap_or_default();
+        format!("{name}: {verdict}{tries}\n  log: {}{errors}{hint}", log.display())
     };
     let mut messages: Vec<String> = failures().take(MOST_FAILURES_NAMED).map(describe).collect();
     if let unnamed @ 1.. = failures().count() - messages.len() {
@@ -74,13 +78,38 @@ pub fn summary(ledger: &Ledger, asked: impl Fn(JobId) -> Option<Cores>) -> Vec<S
     messages
 }
 
-pub fn job_table(ledger: &Ledger, jobs: impl Iterator<Item = JobId>) -> String {
-    let row = |id: JobId| {
+/// Names the jobs whose results the run has not passed on. `None` if there are none.
+pub fn undelivered(ledger: &Ledger) -> Option<String> {
+    let owing = |job: &JobId| ledger.roster.header.delivers && !ledger.owed(*job).is_empty();
+    let jobs = Vec::from_iter(ledger.jobs.ids().filter(owing));
+    (!jobs.is_empty()).then(|| {
+        let name = |&job: &JobId| words::label(ledger.roster.job_name(job));
+        let mut names = Vec::from_iter(jobs.iter().take(MOST_FAILURES_NAMED).map(name)).join(", ");
+        if jobs.len() > MOST_FAILURES_NAMED {
+            let run = ledger.roster.id();
+            names += &format!(" and more, which `corun status {run}` lists");
+        }
+        format!(
+            "the output of {} was not delivered in full: {names}\n  \
+             help: the same command with --resume prints the rest, from the logs",
+            words::count(jobs.len(), "job"),
+        )
+    })
+}
+
+/// `jobs` is asked for twice, so that the rows of a large run are never in memory together.
+pub fn job_table<Jobs: Iterator<Item = JobId>>(
+    ledger: &Ledger,
+    jobs: impl Fn() -> Jobs,
+) -> impl Display {
+    let row = move |id: JobId| {
         let job = &ledger.jobs[id];
         [
             Some(words::label(&ledger.roster.jobs[id].name)),
             Some(if job.paused {
                 "paused".to_owned()
+            } else if ledger.has_succeeded(id) && !ledger.owed(id).is_empty() {
+                "succeeded, output not delivered".to_owned()
             } else {
                 words::verdict(job.status, job.exit)
             }),
@@ -95,7 +124,8 @@ pub fn job_table(ledger: &Ledger, jobs: impl Iterator<Item = JobId>) -> String {
         ]
         .map(Option::unwrap_or_default)
     };
-    table(["JOB", "STATUS", "CORES", "CPUS", "START", "TOOK", "LOG"], jobs.map(row))
+    let header = ["JOB", "STATUS", "CORES", "CPUS", "START", "TOOK", "LOG"];
+    Table(move || iter::once(header.map(str::to_owned)).chain(jobs().map(row)))
 }
 
 fn remedy_steps(ledger: &Ledger) -> Vec<Step> {
@@ -172,6 +202,7 @@ struct JobJson<'ledger> {
     attempts: u32,
     target: Option<&'static str>,
     log: Option<String>,
+    undelivered: u64,
     earlier_run: Option<&'ledger str>,
     checkpoints: u32,
     checkpoint: Option<String>,
@@ -208,6 +239,7 @@ fn serialize_jobs<Format: Serializer>(
             attempts: job.attempts,
             target: job.standing.map(|standing| standing_in_words(standing).0),
             log: ledger.log(id).map(|log| log.to_string_lossy().into_owned()),
+            undelivered: ledger.owed(id).iter().map(Excerpt::length).fold(0, u64::saturating_add),
             earlier_run: ledger.roster.jobs[id]
                 .earlier
                 .as_ref()

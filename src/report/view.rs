@@ -1,19 +1,22 @@
 //! The live view of a run. It has a thread of its own, so that a slow reader holds up no job.
 
 use std::io::{self, IsTerminal};
-use std::mem::{Discriminant, discriminant};
+use std::mem::{self, Discriminant, discriminant};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::echo::{Echo, Echoing};
+use super::courier::{Courier, Mishaps, Route};
+use super::echo::{Echo, Echoing, Written};
+use super::outlet::Kind;
 use super::progress::Progress;
 use super::remedies::Step;
 use super::{say, words};
-use crate::live::{Notice, Output};
-use crate::model::{Action, CacheReason, JobId, Reason, Seconds, Standing};
-use crate::store::runs::Roster;
+use crate::live::Notice;
+use crate::model::{Action, AttemptId, CacheReason, JobId, Reason, Seconds, Standing};
+use crate::store::runs::{Ledger, Roster, Stream};
 
 const REFRESH: Duration = Duration::from_millis(200);
 /// A thousand jobs of one app need not each give the same warning.
@@ -21,16 +24,25 @@ const NOTICES_OF_A_KIND: usize = 3;
 
 const MOST_REMEDIES: usize = 20;
 
+/// Ctrl-C reaches a whole pipeline, whose other processes may take this long to die of it.
+const READERS_DEATH: Duration = Duration::from_millis(200);
+/// How long the thread may take to notice that it is to give up, before it is left behind.
+const LAST_WAIT: Duration = Duration::from_secs(1);
+
 enum Update {
-    Step(Seconds, Box<Action>, Output),
+    Steps(Vec<(Seconds, Action, Written)>),
     Warning(String),
     StepAside(Sender<()>),
+    Close { is_cut: bool },
 }
 
 pub struct View {
     roster: Arc<Roster>,
     updates: Sender<Update>,
-    finished: Receiver<io::Result<()>>,
+    /// Those that may not be in the journal yet.
+    steps: Vec<(Seconds, Action, Written)>,
+    finished: Receiver<Mishaps>,
+    route: Option<Arc<Route>>,
     /// When this is off, only output is worth waking the thread for.
     follows_everything: bool,
     notices: Vec<Discriminant<Notice>>,
@@ -40,20 +52,28 @@ pub struct View {
 }
 
 impl View {
-    pub fn start(roster: Arc<Roster>, echoing: Echoing, quiet: bool) -> io::Result<Self> {
+    /// Without `echoing`, the jobs' output stays in their logs.
+    pub fn start(roster: Arc<Roster>, echoing: Option<Echoing>, quiet: bool) -> io::Result<Self> {
         let progress =
             (!quiet && io::stderr().is_terminal()).then(|| Progress::new(roster.clone()));
         let follows_everything =
-            progress.is_some() || matches!(echoing, Echoing::InOrder | Echoing::Tagged);
-        let screen =
-            Screen { echo: Echo::new(roster.clone(), echoing, progress.is_some())?, progress };
+            progress.is_some() || matches!(echoing, Some(Echoing::InOrder | Echoing::Tagged));
+        let route = echoing.map(|_| Route::open(&roster).map(Arc::new)).transpose()?;
+        let echo = echoing.zip(route.clone()).map(|(echoing, route)| {
+            let tags_lines = echoing == Echoing::Tagged;
+            let courier = Courier::new(roster.clone(), route, tags_lines, progress.is_some());
+            Echo::new(roster.clone(), echoing, courier)
+        });
+        let screen = Screen { roster: roster.clone(), echo, progress };
         let (updates, inbox) = mpsc::channel();
         let (finish, finished) = mpsc::channel();
         thread::spawn(move || finish.send(screen.serve(&inbox)));
         Ok(Self {
             roster,
             updates,
+            steps: Vec::new(),
             finished,
+            route,
             follows_everything,
             notices: Vec::new(),
             explains_cache: !quiet,
@@ -61,21 +81,34 @@ impl View {
         })
     }
 
-    /// `output` is that of an attempt that `action` concludes.
-    pub fn show(&mut self, at: Seconds, action: Action, output: Output) {
+    /// `ledger` has taken `action` in. It appears at the next [`Self::release`].
+    pub fn show(&mut self, at: Seconds, action: Action, ledger: &Ledger) {
         if let Action::Start {
             reason: Reason { cache: Some(why @ CacheReason::LeftAlone), .. },
             ..
         } = action
-            && std::mem::take(&mut self.explains_cache)
+            && mem::take(&mut self.explains_cache)
         {
             self.warn(words::cache(why).to_owned());
         }
         self.explain_remedy(at, &action);
-        let is_continued =
-            action.job().is_some_and(|job| self.roster.jobs[job].checkpoints.is_some());
-        if self.follows_everything || is_continued || output != Output::default() {
-            self.send(Update::Step(at, action.into(), output));
+        let written = match action {
+            Action::Conclude { attempt: AttemptId { job, .. }, .. } => {
+                Written { output: ledger.jobs[job].output, results: ledger.results(job) }
+            }
+            _ => Written::default(),
+        };
+        if self.follows_everything || !written.output.is_empty() || !written.results.is_empty() {
+            self.steps.push((at, action, written));
+        }
+    }
+
+    /// Called once the journal has all steps so far. If output went out sooner, a crash in between would
+    /// have the job run again, and print it twice.
+    pub fn release(&mut self) {
+        if !self.steps.is_empty() {
+            let steps = mem::take(&mut self.steps);
+            self.send(Update::Steps(steps));
         }
     }
 
@@ -123,9 +156,11 @@ impl View {
         waiting.recv_timeout(REFRESH).ok();
     }
 
-    /// The result arrives once everything has been shown.
-    pub fn close(self) -> Receiver<io::Result<()>> {
-        self.finished
+    /// The run `is_cut` if it was interrupted or broke, so that it is there to be resumed.
+    pub fn close(mut self, is_cut: bool) -> Closing {
+        self.release();
+        self.send(Update::Close { is_cut });
+        Closing { finished: self.finished, route: self.route, mishaps: None, hurried: None }
     }
 
     fn send(&self, update: Update) {
@@ -134,20 +169,87 @@ impl View {
     }
 }
 
+/// A view that is passing on the last of the output.
+pub struct Closing {
+    finished: Receiver<Mishaps>,
+    route: Option<Arc<Route>>,
+    /// Set once the thread has finished.
+    mishaps: Option<Mishaps>,
+    /// When the user was first seen to want the run to end.
+    hurried: Option<Instant>,
+}
+
+impl Closing {
+    /// Waits a moment, and returns whether there is more to wait for. A reader may take as long as it
+    /// likes, until the run `is_hurried`. It then gets a little time for further jobs, and some more to
+    /// finish the job that it is at. A file takes all, since that is quick.
+    pub fn linger(&mut self, is_hurried: bool) -> bool {
+        const MOMENT: Duration = Duration::from_millis(50);
+        match self.finished.recv_timeout(MOMENT) {
+            Err(RecvTimeoutError::Timeout) if is_hurried => {}
+            Err(RecvTimeoutError::Timeout) => return true,
+            ended => {
+                self.mishaps = Some(ended.unwrap_or_default());
+                return false;
+            }
+        }
+        let Some(route) = &self.route else { return false };
+        let patience = |kind| match kind {
+            Kind::File => Duration::MAX,
+            Kind::Pipe | Kind::Socket => Duration::from_secs(1),
+            Kind::Terminal => Duration::from_millis(100),
+        };
+        let patience = patience(route.outlets[route.stream_in_use() as usize].kind);
+        let waited = self.hurried.get_or_insert_with(Instant::now).elapsed();
+        route.is_closed.fetch_or(waited > patience, Ordering::Relaxed);
+        waited < patience.saturating_mul(4)
+    }
+
+    /// Gives up on what is left, and tells `ledger` what has been delivered.
+    ///
+    /// A reader that goes away from a run which `is_cut` may have dropped any of what it had read, as
+    /// `gzip` and `sort` do on Ctrl-C. So nothing that went to it counts as delivered.
+    pub fn finish(self, ledger: &mut Ledger, is_cut: bool) -> Mishaps {
+        self.route.iter().for_each(|route| route.is_abandoned.store(true, Ordering::Relaxed));
+        let mishaps = self.mishaps.or_else(|| self.finished.recv_timeout(LAST_WAIT).ok());
+        let mishaps = mishaps.unwrap_or_default();
+        let Some(route) = self.route else { return mishaps };
+        route.receipts.fill_in(ledger);
+        for stream in [Stream::Standard, Stream::Error] {
+            let index = stream as usize;
+            if (is_cut || mishaps.failures[index].is_some())
+                && ledger.jobs.values().any(|job| job.delivered[index] > 0)
+                && route.outlets[index].loses_its_reader(READERS_DEATH)
+            {
+                for job in ledger.jobs.ids() {
+                    if mem::take(&mut ledger.jobs[job].delivered[index]) > 0 {
+                        route.receipts.record(job, stream, 0);
+                    }
+                }
+            }
+        }
+        mishaps
+    }
+}
+
 struct Screen {
-    echo: Echo,
+    roster: Arc<Roster>,
+    echo: Option<Echo>,
     progress: Option<Progress>,
 }
 
 impl Screen {
-    fn serve(mut self, inbox: &Receiver<Update>) -> io::Result<()> {
+    fn serve(mut self, inbox: &Receiver<Update>) -> Mishaps {
+        self.print_due();
         let mut refreshed = Instant::now();
-        loop {
-            let animated = self.progress.is_some() || self.echo.is_following();
+        let is_cut = loop {
+            let animated = self.progress.is_some() || self.echo.iter().any(Echo::is_following);
             let patience =
                 if animated { REFRESH.saturating_sub(refreshed.elapsed()) } else { Duration::MAX };
             match inbox.recv_timeout(patience) {
-                Ok(Update::Step(at, action, output)) => self.step(at, &action, output),
+                Ok(Update::Steps(steps)) => steps
+                    .into_iter()
+                    .for_each(|(at, action, written)| self.step(at, &action, written)),
                 Ok(Update::Warning(warning)) => {
                     self.clear_progress();
                     say(warning);
@@ -157,33 +259,47 @@ impl Screen {
                     refreshed = Instant::now();
                     done.send(()).ok();
                 }
+                Ok(Update::Close { is_cut }) => break is_cut,
                 Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => break,
+                Err(RecvTimeoutError::Disconnected) => break true,
             }
             if refreshed.elapsed() >= REFRESH {
                 refreshed = Instant::now();
                 self.refresh();
             }
-        }
+        };
         self.clear_progress();
-        self.echo.finish()
+        self.echo.map(|echo| echo.finish(is_cut)).unwrap_or_default()
     }
 
-    fn step(&mut self, at: Seconds, action: &Action, output: Output) {
+    /// The streams of a log are joined here, where a large copy holds up no job, and no reader of
+    /// the log can come upon it half done.
+    fn step(&mut self, at: Seconds, action: &Action, written: Written) {
         if let Some(progress) = &mut self.progress {
             progress.apply(at, action);
         }
-        self.echo.apply(action, output);
-        if self.echo.has_due() {
+        if let &Action::Conclude { attempt, .. } = action
+            && written.output.error > 0
+        {
+            written.output.join(&self.roster.log(attempt));
+        }
+        if let Some(echo) = &mut self.echo {
+            echo.apply(action, written);
+        }
+        self.print_due();
+    }
+
+    fn print_due(&mut self) {
+        if self.echo.iter().any(Echo::has_due) {
             self.clear_progress();
-            self.echo.print_due();
+            self.echo.iter_mut().for_each(Echo::print_due);
         }
     }
 
     fn refresh(&mut self) {
-        if self.echo.has_news() {
+        if let Some(news) = self.echo.as_ref().map(Echo::news).filter(|news| !news.is_empty()) {
             self.clear_progress();
-            self.echo.follow();
+            self.echo.iter_mut().for_each(|echo| echo.follow(&news));
         }
         if let Some(progress) = &mut self.progress {
             progress.draw();

@@ -1,5 +1,6 @@
 //! Reasons, statuses and names, in words.
 
+use crate::formats::batch::Change;
 use crate::live::Notice;
 use crate::model::{
     CacheReason, Cores, Exit, JobId, OrderReason, PlaceReason, Reason, Status, WidthReason,
@@ -55,6 +56,10 @@ pub fn verdict(verdict: Status, exit: Option<Exit>) -> String {
         (Status::Failed, Some(Exit::SUCCESS)) => {
             "exited, but does not say that it is `finished`".to_owned()
         }
+        (Status::Failed, Some(Exit::LogCut)) => {
+            "exited, but its log had no room for its output".to_owned()
+        }
+        (Status::Failed, Some(Exit::LogLost)) => "exited, but its log was deleted".to_owned(),
         (Status::Failed, Some(Exit::Code(code))) => format!("failed with status {code}"),
         (Status::Failed, Some(Exit::Signal(signal))) => {
             match signal_hook::low_level::signal_name(signal) {
@@ -63,6 +68,17 @@ pub fn verdict(verdict: Status, exit: Option<Exit>) -> String {
             }
         }
         _ => status(verdict).to_owned(),
+    }
+}
+
+pub fn change(change: &Change) -> String {
+    match change {
+        Change::Input(pattern) => {
+            format!("its input {} has changed", printable(&pattern.to_string()))
+        }
+        Change::Output(pattern) => {
+            format!("its output {} is missing", printable(&pattern.to_string()))
+        }
     }
 }
 

@@ -1,11 +1,16 @@
 //! The folder that holds corun's state.
 
 use std::env;
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::{self, PathBuf};
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result};
+
+use super::{PRIVATE_FILE, PRIVATE_FOLDER};
+
+/// The bits of a mode that are for the group, and for everyone else.
+const OTHERS: u32 = 0o077;
 
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);
@@ -24,17 +29,41 @@ impl Home {
         Ok(Self(path::absolute(folder)?))
     }
 
-    pub fn path(&self) -> &path::Path {
+    pub fn path(&self) -> &Path {
         &self.0
     }
 
-    /// Makes the folder, for its owner alone: logs and commands may hold secrets.
+    /// Makes the folder, and keeps what corun has in it from other users. A folder that is already there
+    /// keeps its own mode, since it may hold the user's files too.
     pub fn create(&self) -> Result<()> {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(&self.0)
-            .with_context(|| self.unwritable())
+        self.make_private_folder(&self.0)?;
+        // SQLite would let everyone read a new store. It takes an empty file for one, and gives its
+        // journal the same mode. What fails here is explained when the store is opened.
+        File::options()
+            .write(true)
+            .create_new(true)
+            .mode(PRIVATE_FILE)
+            .open(self.measurements())
+            .ok();
+        for path in [self.measurements(), self.runs(), self.trials()] {
+            let mode = fs::metadata(&path).map_or(0, |found| found.mode());
+            if mode & OTHERS != 0 {
+                // Only its owner can do this, and not on every file system.
+                fs::set_permissions(path, Permissions::from_mode(mode & !OTHERS)).ok();
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the home, and `folder` in it.
+    pub fn create_folder(&self, folder: &Path) -> Result<()> {
+        self.create()?;
+        self.make_private_folder(folder)
+    }
+
+    fn make_private_folder(&self, folder: &Path) -> Result<()> {
+        let made = DirBuilder::new().recursive(true).mode(PRIVATE_FOLDER).create(folder);
+        made.with_context(|| self.unwritable())
     }
 
     /// What to tell the user when something here cannot be written. The system's cause follows it.
@@ -53,5 +82,9 @@ impl Home {
 
     pub fn runs(&self) -> PathBuf {
         self.0.join("runs")
+    }
+
+    pub fn runs_lock(&self) -> PathBuf {
+        self.0.join("runs.lock")
     }
 }

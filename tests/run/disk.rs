@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::user::{User, column};
+use crate::user::{AWAIT_GO, User, column, eventually};
 
 /// A user whose store is on a small file system.
 struct Cramped(User);
@@ -59,7 +59,34 @@ fn a_job_that_hides_a_full_disk_does_not_hide_it_from_the_user() {
     let Cramped(user) = &Cramped::new("size=1m");
     let command = "echo important >&2; head -c 2M /dev/zero; true";
     user.run(&[":::", command]).exits(1).says("output may be missing").says("important\n");
-    assert_eq!(column(&user.last_run(), "status"), "succeeded");
+    assert_eq!(column(&user.last_run(), "status"), "failed");
+
+    user.shell("mount -o remount,size=8m home").exits(0);
+    assert_eq!(user.run(&["--resume", ":::", command]).exits(0).output.len(), 2 << 20);
+}
+
+#[test]
+#[ignore = "needs the right to mount"]
+fn a_disk_that_is_full_for_a_while_fails_only_the_job_that_outgrew_its_log() {
+    let Cramped(user) = &Cramped::new("size=2m");
+    let quiet = format!("echo before; {AWAIT_GO}; echo after");
+    let loud = "until [ -e fill ]; do sleep 0.1; done; cat /dev/zero > home/filler; \
+                head -c 1M /dev/zero; until [ -e go ]; do sleep 0.1; done";
+    let run = user.start(&["-k", ":::", &quiet, loud]);
+    let has_reserved = |name: &str| {
+        let logs = user.shell(&format!("du -k home/runs/*/{name}")).output;
+        logs.lines().filter(|line| !line.starts_with(['0', '4'])).count() == 2
+    };
+    eventually("both logs have room in reserve", || has_reserved("*.log") && has_reserved("*.err"));
+    user.write("fill", "");
+    eventually("the disk is seen to be full", || run.errors().contains("No space left"));
+    // The second job fills what it has in reserve, and the agent then has to look once more.
+    eventually("its log is full", || {
+        user.shell("find home -name '2*.log' -size +63k").output.contains("log")
+    });
+    user.shell("sleep 2; rm home/filler; touch go").exits(0);
+    assert_eq!(run.finish().exits(1).says("had no room").output, "before\nafter\n");
+    assert_eq!(column(&user.last_run(), "status"), "succeeded failed");
 }
 
 #[test]

@@ -146,21 +146,3 @@ fn a_later_format_is_refused_and_kept() {
     user.corun(&["clean", "--all"]).exits(0).says("upgrade corun");
     assert!(path.exists());
 }
-
-#[test]
-fn order_holds_through_a_job_that_is_left_out() {
-    let user = User::new();
-    let jobs = |first: &str, last: &str| {
-        let text = format!(
-            "[[job]]\nname='a'\nrun='{first}'\n[[job]]\nname='b'\nrun='true'\nafter='a'\n[[job]]\nname='c'\nrun='{last}'\nafter='b'"
-        );
-        user.write("jobs.toml", text);
-    };
-    jobs("true", "false");
-    user.run(&["jobs.toml"]).exits(1);
-    jobs("sleep 1; touch made", "test -e made");
-    assert_eq!(
-        column(&user.run(&["jobs.toml", "--resume", "--json"]).exits(0).json(), "attempts"),
-        "1 0 1"
-    );
-}

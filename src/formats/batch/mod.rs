@@ -4,8 +4,8 @@
 //! `builder`, which expands them into jobs. `script`, `call` and `counts` read a job's command, so that
 //! `app`, `parallelism`, `spinning` and `input_size` can infer what the user left out. `spec` makes the
 //! process, with its `variables` and those of its `parts`. `template` fills in values, which `shell` and
-//! `quoting` keep text. `lookalikes` and `warnings` find slips, and `paths` finds the files that a job says
-//! it reads and writes.
+//! `quoting` keep text. `lookalikes` and `warnings` find slips. `paths` finds the files that a job says
+//! it reads and writes, and `stamps` tells whether they have changed.
 
 mod app;
 mod arguments;
@@ -32,6 +32,7 @@ mod settings;
 mod shell;
 mod spec;
 mod spinning;
+mod stamps;
 mod surroundings;
 pub mod synthetic;
 mod target;
@@ -52,11 +53,12 @@ pub use builder::{MOST_JOBS, product};
 pub use checkpoint::{CheckpointOrder, Proof, Trigger};
 pub use input_size::InputSizes;
 pub use parallelism::WidthUnit;
-pub use paths::{PathPattern, check_pattern};
+pub use paths::check_pattern;
 pub use quoting::Quoting;
 pub use request::{Request, is_job_file};
 pub use settings::Settings;
 pub use spec::{Command, JobSpec};
+pub use stamps::{Change, Stamper, Stamps};
 pub use surroundings::Surroundings;
 pub use template::Setting;
 
@@ -161,33 +163,9 @@ impl Batch {
         Ok(())
     }
 
-    /// Keeps the order that ran through jobs which are `done`: if c comes after b, and b after a, then
-    /// c still waits for a when b is left out.
-    pub fn bypass(&mut self, done: &BTreeSet<JobId>) {
-        let mut behind: BTreeMap<JobId, Vec<JobId>> = BTreeMap::new();
-        let undone = |after: &[JobId], behind: &BTreeMap<JobId, Vec<JobId>>| {
-            let each = after
-                .iter()
-                .flat_map(|job| behind.get(job).map_or(std::slice::from_ref(job), Vec::as_slice));
-            Vec::from_iter(each.copied().collect::<BTreeSet<JobId>>())
-        };
-        let mut pending = Vec::from_iter(done.iter().copied());
-        while let Some(job) = pending.pop() {
-            let after = &self.jobs[job].after;
-            let mut open = after
-                .iter()
-                .filter(|earlier| done.contains(earlier) && !behind.contains_key(earlier))
-                .peekable();
-            if open.peek().is_some() {
-                pending.push(job);
-                pending.extend(open);
-            } else if !behind.contains_key(&job) {
-                behind.insert(job, undone(after, &behind));
-            }
-        }
-        for id in self.jobs.ids().filter(|id| !done.is_empty() && !done.contains(id)) {
-            self.jobs[id].after = undone(&self.jobs[id].after, &behind);
-        }
+    /// Lets no job wait for one that `is_done`.
+    pub fn forget_prerequisites(&mut self, is_done: impl Fn(JobId) -> bool) {
+        self.jobs.values_mut().for_each(|job| job.after.retain(|&earlier| !is_done(earlier)));
     }
 
     /// Gives each job that has to wait the input that it had in its last run, among `measurements`.

@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
 use glob::{MatchOptions, Pattern};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::spec::JobSpec;
 use super::template::{Template, Value, Values};
-use crate::model::Cores;
+use crate::model::{Cores, Fingerprint};
 
 const WILDCARDS: &[u8] = b"*?[]";
 /// Goes before a wildcard that came from a placeholder's value, and so stands for itself. No path can hold it.
@@ -87,6 +88,10 @@ fn unescape(text: &[u8]) -> Vec<u8> {
 }
 
 impl PathPattern {
+    pub(super) fn fingerprint(&self) -> Fingerprint {
+        Fingerprint(xxh3_64(&self.text))
+    }
+
     /// The files and folders that it names and that exist, in order.
     pub fn matches(&self) -> Vec<PathBuf> {
         let start = if self.text.starts_with(b"/") { Path::new("/") } else { &self.folder };

@@ -51,7 +51,7 @@ pub struct LiveJob {
     pub next_signal: Option<(Instant, Signal)>,
     /// CPU time that the agent has not yet told apart from other people's.
     pub unbooked: Seconds,
-    log: Log,
+    pub log: Log,
     pub gauge: Option<Gauge>,
     pub checkpointer: Option<Box<Checkpointer>>,
     throttle: Option<Throttle>,

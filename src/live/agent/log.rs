@@ -1,101 +1,177 @@
-//! A job's log. The job writes to it directly, so nothing is lost however corun ends.
+//! A running job's log. The job writes to it directly, so nothing is lost however corun ends.
 //!
-//! Standard error goes to a file beside the log while the job runs, so that the two streams can be
-//! shown apart. It is appended to the log at the end, so that one file has everything.
+//! The price is that only the job sees a write fail, and it may well exit with 0 all the same. So the
+//! agent watches the disk, and takes a log for cut unless it had room whenever the disk was full.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::live::Output;
+use rustix::fs::{FallocateFlags, fallocate};
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
 
-/// With less room than this, a file system may already be refusing writes.
-const LITTLE_ROOM: u64 = 16 << 20;
+use crate::model::{Exit, Outcome, Parting};
+use crate::report::words::printable_lines;
+use crate::store::PRIVATE_FILE;
+use crate::store::runs::{Output, error_path};
+
+/// With less room than this, a disk may be full by the next sample.
+const LITTLE_ROOM: u64 = 1 << 30;
+/// Each stream then claims this much ahead, so that a job which prints little outlasts a full disk.
+const RESERVE: u64 = 64 << 10;
 const PROBE: &[u8] = &[1; 16 << 10];
 
 pub struct Log {
+    /// Standard output, and standard error.
+    files: [LogFile; 2],
+    /// The disk was full at a time when the job may have needed more of it.
+    is_cut: bool,
+}
+
+struct LogFile {
     path: PathBuf,
+    /// Tells it from another file that has taken its name.
+    inode: u64,
+    /// It can grow to this length on a full disk.
+    reserved: u64,
 }
 
-/// Where a running job's standard error goes.
-pub fn error_path(log: &Path) -> PathBuf {
-    log.with_extension("err")
-}
-
-/// Where an ended job's standard error is, until it has been appended to the log.
-pub fn sealed_path(log: &Path) -> PathBuf {
-    log.with_extension("stderr")
+/// The disk that all logs of a run are on.
+#[derive(Default)]
+pub struct Disk {
+    /// A file without a name. A quota does not show in the free space, so only writing tells.
+    probe: Option<File>,
 }
 
 impl Log {
     /// Returns the log, and the job's standard output and standard error.
     pub fn create(path: PathBuf) -> io::Result<(Self, [File; 2])> {
-        let log = Self { path };
-        log.open().map(|streams| (log, streams))
+        let create = |path: PathBuf| {
+            let file = File::options().append(true).create(true).mode(PRIVATE_FILE).open(&path)?;
+            io::Result::Ok((LogFile { path, inode: file.metadata()?.ino(), reserved: 0 }, file))
+        };
+        let ((standard, output), (error, errors)) =
+            (create(path.clone())?, create(error_path(&path))?);
+        Ok((Self { files: [standard, error], is_cut: false }, [output, errors]))
     }
 
     pub fn open(&self) -> io::Result<[File; 2]> {
-        Ok([append_to(&self.path)?, append_to(&error_path(&self.path))?])
+        Ok([self.files[0].open()?, self.files[1].open()?])
     }
 
     /// Where standard output and standard error are, while the job runs.
     pub fn streams(&self) -> [PathBuf; 2] {
-        [self.path.clone(), error_path(&self.path)]
+        self.files.each_ref().map(|file| file.path.clone())
     }
 
     /// Adds a line of corun's own, as a shell would when a command cannot start.
     pub fn complain(&self, message: &str) {
+        let message = printable_lines(message);
         // The exit status tells of the failure even if this cannot.
-        append_to(&error_path(&self.path))
-            .and_then(|mut file| {
-                writeln!(file, "corun: {}", crate::report::words::printable_lines(message))
-            })
-            .ok();
+        self.files[1].open().and_then(|mut file| writeln!(file, "corun: {message}")).ok();
     }
 
-    /// Fails if the disk is full. Only the job sees its own writes fail, and it has nowhere to say so.
-    pub fn check_room(&self, job_failed: bool) -> io::Result<()> {
-        let is_tight = || {
-            rustix::fs::statvfs(&self.path)
-                .is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < LITTLE_ROOM)
+    fn note_full_disk(&mut self) {
+        let is_at_limit = |file: &LogFile| file.length().is_some_and(|end| end >= file.reserved);
+        self.is_cut |= self.files.iter().any(is_at_limit);
+    }
+
+    /// Takes the success out of `outcome` unless the log is whole.
+    pub fn finish(self, outcome: &mut Outcome) -> Output {
+        let lengths = self.files.each_ref().map(LogFile::length);
+        let largest = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
+        let is_cut = self.is_cut || lengths.iter().flatten().any(|&length| length >= largest);
+        let has_succeeded = match outcome.parting {
+            Parting::Plain => outcome.exit == Exit::SUCCESS && !outcome.killed,
+            parting => parting == Parting::Finished,
         };
-        // A quota does not show in the free space, so any failure is grounds for a try.
-        if !job_failed && !is_tight() {
-            return Ok(());
+        if has_succeeded && (is_cut || lengths.contains(&None)) {
+            outcome.exit = if is_cut { Exit::LogCut } else { Exit::LogLost };
+            (outcome.parting, outcome.killed) = (Parting::Plain, false);
         }
-        let probe = self.path.with_extension("probe");
-        let written = fs::write(&probe, PROBE);
-        fs::remove_file(&probe).ok();
-        written.or_else(|error| match error.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Err(error),
-            _ => Ok(()),
-        })
-    }
-
-    pub fn finish(self) -> Output {
-        let error_path = error_path(&self.path);
-        let length = |path: &Path| fs::metadata(path).map_or(0, |metadata| metadata.len());
-        let (standard, error) = (length(&self.path), length(&error_path));
-        if error == 0 {
-            fs::remove_file(&error_path).ok();
+        // Cutting a file to its own length gives back what it has reserved.
+        for (file, length) in self.files.iter().zip(lengths) {
+            if let Some(length) = length.filter(|&length| length < file.reserved) {
+                file.open().and_then(|file| file.set_len(length)).ok();
+            }
         }
-        let apart = error > 0 && self.merge(standard).is_err();
-        Output { standard, error, apart }
-    }
-
-    /// If the disk has no room for the copy, both files stay as they were, so that nothing is lost.
-    fn merge(&self, standard: u64) -> io::Result<()> {
-        // Renamed first, so that whoever follows the log knows that standard output is over.
-        let sealed = sealed_path(&self.path);
-        fs::rename(error_path(&self.path), &sealed)?;
-        let mut log = append_to(&self.path)?;
-        io::copy(&mut File::open(&sealed)?, &mut log)
-            .inspect_err(|_| log.set_len(standard).unwrap_or_default())?;
-        fs::remove_file(&sealed).ok();
-        Ok(())
+        if lengths[1] == Some(0) {
+            fs::remove_file(&self.files[1].path).ok();
+        }
+        let [standard, error] = lengths.map(Option::unwrap_or_default);
+        Output { standard, error }
     }
 }
 
-fn append_to(path: &Path) -> io::Result<File> {
-    File::options().append(true).create(true).open(path)
+impl LogFile {
+    fn open(&self) -> io::Result<File> {
+        File::options().append(true).open(&self.path)
+    }
+
+    /// `None` if it has been deleted or replaced.
+    fn length(&self) -> Option<u64> {
+        let found = fs::metadata(&self.path).ok().filter(|found| found.ino() == self.inode);
+        found.as_ref().map(Metadata::len)
+    }
+
+    /// Not every file system can do this, and the log then does without.
+    fn reserve(&mut self) {
+        let Some(length) = self.length().filter(|length| length + RESERVE / 2 > self.reserved)
+        else {
+            return;
+        };
+        let claim = |file| Ok(fallocate(file, FallocateFlags::KEEP_SIZE, length, RESERVE)?);
+        if self.open().and_then(claim).is_ok() {
+            self.reserved = length + RESERVE;
+        }
+    }
+}
+
+impl Disk {
+    /// Called at each sample with the logs of all running jobs. Fails if the disk is full.
+    pub fn watch<'job>(&mut self, logs: impl Iterator<Item = &'job mut Log>) -> io::Result<()> {
+        let mut logs = Vec::from_iter(logs);
+        self.check(logs.iter_mut().map(|log| &mut **log))?;
+        if logs.first().is_some_and(|log| room_for(log) < LITTLE_ROOM) {
+            logs.into_iter().flat_map(|log| &mut log.files).for_each(LogFile::reserve);
+        }
+        Ok(())
+    }
+
+    /// Fails if the disk is full, and then marks those of `logs` that may have been cut.
+    pub fn check<'job>(&mut self, logs: impl Iterator<Item = &'job mut Log>) -> io::Result<()> {
+        let mut logs = logs.peekable();
+        let Some(first) = logs.peek() else { return Ok(()) };
+        match self.try_writing(first) {
+            Err(error) if is_for_want_of_room(&error) => {
+                logs.for_each(Log::note_full_disk);
+                Err(error)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn try_writing(&mut self, log: &Log) -> io::Result<()> {
+        if self.probe.is_none() {
+            let folder = log.files[0].path.parent().unwrap_or(Path::new("."));
+            self.probe = tempfile::tempfile_in(folder).ok();
+        }
+        let Some(probe) = &self.probe else {
+            // A disk that has no more files to give may still have room in those that it has.
+            return if room_for(log) == 0 { Err(Errno::NOSPC.into()) } else { Ok(()) };
+        };
+        let written = probe.write_all_at(PROBE, 0);
+        written.and(probe.set_len(0))
+    }
+}
+
+fn is_for_want_of_room(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+fn room_for(log: &Log) -> u64 {
+    let disk = rustix::fs::statvfs(&log.files[0].path);
+    disk.map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }

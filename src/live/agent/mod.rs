@@ -10,7 +10,7 @@ mod job;
 mod launch;
 mod lease;
 mod load;
-pub mod log;
+mod log;
 mod meter;
 mod nproc;
 mod ranks;

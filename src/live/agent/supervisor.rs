@@ -12,7 +12,7 @@ use super::checkpoint::Checkpointer;
 use super::job::LiveJob;
 use super::launch::{Refusal, launch};
 use super::load::LoadWatch;
-use super::log::Log;
+use super::log::{Disk, Log};
 use super::meter::{Gauge, Meter};
 use super::nproc;
 use super::sharing::TimeSharing;
@@ -41,6 +41,7 @@ pub struct Supervisor {
     load: Option<LoadWatch>,
     confinement: Confinement,
     sharing: TimeSharing,
+    disk: Disk,
     jobs: BTreeMap<AttemptId, LiveJob>,
     /// Whose each child of the agent is. An orphan that hid its origin is nobody's until the end.
     owners: BTreeMap<Pid, Option<AttemptId>>,
@@ -79,6 +80,7 @@ impl Supervisor {
             launcher,
             load,
             confinement: Confinement::new(groups),
+            disk: Disk::default(),
             jobs,
             owners,
             lodgers,
@@ -195,11 +197,13 @@ impl Supervisor {
     }
 
     /// A full disk is reported first, so that the job is not tried again on it.
-    fn report_end(&mut self, attempt: AttemptId, outcome: Outcome, log: Log) {
-        if let Err(error) = log.check_room(outcome.exit != Exit::SUCCESS) {
+    fn report_end(&mut self, attempt: AttemptId, mut outcome: Outcome, mut log: Log) {
+        let running = self.jobs.values_mut().map(|job| &mut job.log);
+        if let Err(error) = self.disk.check([&mut log].into_iter().chain(running)) {
             self.reports.push(Report::CannotLog(error.to_string()));
         }
-        self.reports.push(Report::Ended { attempt, outcome, output: log.finish() });
+        let output = log.finish(&mut outcome);
+        self.reports.push(Report::Ended { attempt, outcome, output });
     }
 
     /// Reports the jobs that have no process left.
@@ -308,6 +312,9 @@ impl Supervisor {
     fn sample(&mut self) {
         let began = thread_cpu_time();
         self.confinement.sample();
+        if let Err(error) = self.disk.watch(self.jobs.values_mut().map(|job| &mut job.log)) {
+            self.reports.push(Report::CannotLog(error.to_string()));
+        }
         let samples = self
             .jobs
             .iter_mut()

@@ -1,22 +1,23 @@
 //! The run of a batch: what is recorded, learned and shown of it.
 
 use std::io;
-use std::time::Duration;
 
 use libc::{SIGTSTP, SIGUSR1, SIGXFSZ};
 
 use super::{Cut, Drive, Master, Purpose, Readiness, Recorder};
-use crate::formats::batch::{InputSizes, JobSpec};
+use crate::formats::batch::{InputSizes, JobSpec, Stamper, Stamps};
 use crate::learn::Knowledge;
 use crate::linux::process::{Pid, Signal};
 use crate::linux::signals::Signals;
 use crate::live::order::Papers;
 use crate::live::protocol::StartOrder;
 use crate::live::{Notice, Output, Venue};
-use crate::model::{Action, Allocation, AttemptId, Event, IdVec, JobId, Seconds};
-use crate::report::View;
+use crate::model::{
+    Action, Allocation, AttemptId, CacheUse, Cores, Event, Exit, IdVec, JobId, Seconds, Status,
+};
+use crate::report::{Closing, Mishaps, View};
 use crate::scheduler::Scheduler;
-use crate::store::runs::{Journal, Ledger};
+use crate::store::runs::{Evidence, Journal, Ledger};
 
 pub struct BatchRun<'batch> {
     pub knowledge: Knowledge<'batch>,
@@ -58,9 +59,10 @@ impl Purpose for BatchRun<'_> {
         for job in self.readiness.follow(&action) {
             news.extend(self.knowledge.resize(job, sizes.measure(&self.specs[job])));
         }
-        self.journal.append(now, &action);
-        self.ledger.apply(now, &action);
-        self.view.show(now, action, output);
+        let evidence = self.gather_evidence(&action, output);
+        self.journal.append(now, &action, &evidence);
+        self.ledger.apply(now, &action, &evidence);
+        self.view.show(now, action, &self.ledger);
         news
     }
 
@@ -74,7 +76,9 @@ impl Purpose for BatchRun<'_> {
     }
 
     fn commit(&mut self) -> io::Result<()> {
-        self.journal.flush()
+        let flushed = self.journal.flush();
+        self.view.release();
+        flushed
     }
 
     fn noticed(&mut self, job: JobId, notice: Notice) {
@@ -99,46 +103,89 @@ impl BatchRun<'_> {
         Ok(self.finish(master.signals, cut))
     }
 
+    fn gather_evidence(&self, action: &Action, output: Output) -> Evidence {
+        let mut evidence = Evidence { output, stamps: Stamps::default() };
+        match *action {
+            // Later attempts may build on what the first has read.
+            Action::Start { attempt: AttemptId { job, .. }, ref allocation, .. }
+                if self.specs[job].has_inputs() && self.ledger.stamps(job).is_empty() =>
+            {
+                evidence.stamps.inputs =
+                    Stamper::default().stamp_inputs(&self.specs[job], allocation.width);
+            }
+            Action::Conclude {
+                attempt: AttemptId { job, .. }, status: Status::Succeeded, ..
+            } => {
+                let width = self.ledger.width(job).unwrap_or(Cores::ONE);
+                let outputs = Stamper::default().count_outputs(&self.specs[job], width);
+                if !outputs.is_empty() {
+                    evidence.stamps = Stamps { outputs, ..self.ledger.stamps(job) };
+                }
+            }
+            // No agent is left to say how much it wrote.
+            Action::Conclude { attempt, exit: Exit::Lost, .. } => {
+                evidence.output = Output::measure(&self.ledger.roster.log(attempt));
+            }
+            _ => {}
+        }
+        evidence
+    }
+
+    /// The journal stays locked until the output is out, or a resumed run could deliver it too.
     fn finish(self, mut signals: Signals, mut cut: Option<Cut>) -> Ending {
-        let Self { journal, mut ledger, recorder, view, .. } = self;
+        let Self { mut journal, mut ledger, recorder, view, .. } = self;
+        let mut closing = view.close(cut.is_some());
+        await_delivery(&mut closing, &mut signals, &mut cut);
+        let Mishaps { failures, lost } = closing.finish(&mut ledger, cut.is_some());
+        for error in failures.into_iter().flatten() {
+            if error.kind() == io::ErrorKind::BrokenPipe {
+                cut = Some(Cut::Interrupted);
+            }
+            cut.get_or_insert(Cut::Broken(format!("cannot pass on the jobs' output: {error}")));
+        }
+        for job in lost {
+            if ledger.has_succeeded(job) {
+                let action = Action::Conclude {
+                    attempt: AttemptId { job, number: ledger.jobs[job].attempts },
+                    status: Status::Failed,
+                    exit: Exit::LogLost,
+                    retry: false,
+                    cache_use: CacheUse::default(),
+                };
+                journal.append(ledger.makespan, &action, &Evidence::default());
+                ledger.apply(ledger.makespan, &action, &Evidence::default());
+            }
+        }
         ledger.close();
+
         let mut warnings = Vec::new();
-        if let Err(error) = journal.close() {
-            warnings.push(format!(
+        match journal.close() {
+            Ok(()) => {}
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                let folder = ledger.roster.path.display();
+                cut.get_or_insert(Cut::Broken(format!("{folder} was deleted during the run")));
+            }
+            Err(error) => warnings.push(format!(
                 "the journal in {} is incomplete, so --resume may repeat jobs: {error}",
                 ledger.roster.path.display()
-            ));
+            )),
         }
         if let Err(error) = recorder.finish() {
             warnings.push(format!("this run's measurements were not saved: {error:#}"));
         }
-        // A slow reader may keep the output waiting for as long as it likes, unless the user objects.
-        let draining = view.close();
-        let shown = loop {
-            match draining.recv_timeout(Duration::from_millis(200)) {
-                Ok(shown) => break shown,
-                Err(_) if matches!(cut, Some(Cut::Interrupted | Cut::TimeLimit)) => break Ok(()),
-                Err(_) => {}
-            }
-            for signal in signals.pending() {
-                match signal {
-                    SIGTSTP => Pid::this().signal(Signal::STOP),
-                    SIGXFSZ | SIGUSR1 => {}
-                    _ => cut = Some(Cut::Interrupted),
-                }
-            }
-        };
-        match shown {
-            Ok(()) => {}
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => cut = Some(Cut::Interrupted),
-            Err(error) => {
-                let message = format!(
-                    "cannot pass on the jobs' output: {error}\n  help: it is in {}",
-                    ledger.roster.path.display()
-                );
-                cut.get_or_insert(Cut::Broken(message));
+        Ending { ledger, cut, warnings }
+    }
+}
+
+fn await_delivery(closing: &mut Closing, signals: &mut Signals, cut: &mut Option<Cut>) {
+    while closing.linger(matches!(cut, Some(Cut::Interrupted | Cut::TimeLimit))) {
+        for signal in signals.pending() {
+            match signal {
+                SIGTSTP => Pid::this().signal(Signal::STOP),
+                SIGXFSZ | SIGUSR1 => {}
+                _ if cut.replace(Cut::Interrupted) == Some(Cut::Interrupted) => return,
+                _ => {}
             }
         }
-        Ending { ledger, cut, warnings }
     }
 }

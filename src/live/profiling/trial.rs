@@ -16,6 +16,7 @@ use crate::model::{
     Action, Allocation, AppId, AttemptId, Bytes, Cores, DenseId, Event, Exit, Fingerprint, IdVec,
     Job, JobId, Kernel, Lesson, NodeId, Sample, Seconds, Status, Widths,
 };
+use crate::store::runs::error_path;
 
 /// For how long a kernel runs when it is timed alone.
 const KERNEL_ALONE: &str = "0.15";
@@ -145,6 +146,7 @@ impl Purpose for TrialRun<'_> {
         let log = run.map_or_else(|| self.kernel_log(), |run| run.log.clone());
         // Logs are appended to, and only the latest run's is of use.
         fs::remove_file(&log).ok();
+        fs::remove_file(error_path(&log)).ok();
         let Some(spec) = run.map(|run| &self.batch.specs[run.job]) else {
             let (command, cpus) = (self.kernel_command(allocation.width), allocation.cpus.clone());
             let class = allocation.cache.and_then(|share| share.class());
@@ -164,7 +166,7 @@ impl Purpose for TrialRun<'_> {
         self.venue.order(spec, attempt, allocation, Papers { mark, log, checkpoints })
     }
 
-    fn witness(&mut self, now: Seconds, action: Action, _: Output) -> Vec<Event> {
+    fn witness(&mut self, now: Seconds, action: Action, output: Output) -> Vec<Event> {
         let (job, verdict) = match action {
             Action::Start { attempt, .. } => {
                 self.started.insert(attempt.job, now);
@@ -181,8 +183,10 @@ impl Purpose for TrialRun<'_> {
         };
         if job.index() == self.runs.len() {
             self.kernel_rate = self.read_kernel_rate();
+            output.join(&self.kernel_log());
             return Vec::new();
         }
+        output.join(&self.runs[job].log);
         self.runs[job].verdict = verdict;
         self.unconcluded -= 1;
         Vec::from_iter(self.end_if_due(now))

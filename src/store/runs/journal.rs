@@ -6,16 +6,19 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
-use std::path::Path;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use rustix::fs::{FallocateFlags, fallocate};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use super::{Header, Ledger, Listing, Roster};
+use super::{Header, Ledger, Listing, Output, Receipts, Roster};
+use crate::formats::batch::Stamps;
 use crate::model::{Action, IdVec, JobId, Seconds};
+use crate::store::PRIVATE_FILE;
 
 const FILE_NAME: &str = "journal.jsonl";
 const VERSION: u32 = 1;
@@ -34,9 +37,26 @@ struct FirstLine<Rest> {
 struct Step<Taken> {
     at: Seconds,
     action: Taken,
+    #[serde(default, skip_serializing_if = "Output::is_empty")]
+    output: Output,
+    #[serde(default, skip_serializing_if = "Stamps::is_empty")]
+    stamps: Stamps,
 }
 
+/// What the master saw of a job's files when the scheduler started or concluded an attempt.
+#[derive(Default)]
+pub struct Evidence {
+    pub output: Output,
+    /// Empty unless they have changed.
+    pub stamps: Stamps,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{} was written by a later corun\n  help: upgrade corun to read it", .0.display())]
+pub struct LaterFormat(PathBuf);
+
 pub struct Journal {
+    path: PathBuf,
     file: File,
     unwritten: Vec<u8>,
     length: u64,
@@ -47,7 +67,7 @@ impl Journal {
     /// The journal gets its name only once the roster is whole, so that no reader sees part of one.
     pub fn create(roster: &Roster) -> io::Result<Self> {
         let draft = roster.path.join("journal.draft");
-        let file = File::create_new(&draft)?;
+        let file = File::options().write(true).create_new(true).mode(PRIVATE_FILE).open(&draft)?;
         // Without locks, as on some network file systems, a live run only looks like a crashed one.
         file.try_lock().ok();
         let mut writer = BufWriter::new(&file);
@@ -59,15 +79,17 @@ impl Journal {
         writer.into_inner()?;
 
         let length = file.metadata()?.len();
-        let mut journal = Self { file, unwritten: Vec::new(), length, reserved: length };
+        let path = roster.path.join(FILE_NAME);
+        let mut journal = Self { path, file, unwritten: Vec::new(), length, reserved: length };
         journal.flush()?;
-        fs::rename(draft, roster.path.join(FILE_NAME))?;
+        fs::rename(draft, &journal.path)?;
         Ok(journal)
     }
 
-    pub fn append(&mut self, at: Seconds, action: &Action) {
+    pub fn append(&mut self, at: Seconds, action: &Action, evidence: &Evidence) {
         if action.is_recorded() {
-            write_line(&mut self.unwritten, &Step { at, action })
+            let (output, stamps) = (evidence.output, evidence.stamps.clone());
+            write_line(&mut self.unwritten, &Step { at, action, output, stamps })
                 .expect("actions about jobs are plain data");
         }
     }
@@ -94,7 +116,8 @@ impl Journal {
         self.reserved = u64::MAX;
         self.flush()?;
         self.file.set_len(self.length)?;
-        self.file.sync_data()
+        self.file.sync_data()?;
+        fs::metadata(&self.path).map(drop)
     }
 }
 
@@ -107,48 +130,56 @@ pub fn exists_in(folder: &Path) -> bool {
     folder.join(FILE_NAME).exists()
 }
 
-/// `None` for a journal whose first line is damaged, or from a later version of corun.
-pub fn read_header(folder: &Path) -> Result<Option<Header>> {
-    let line = BufReader::new(open(folder)?).split(b'\n').next().transpose()?.unwrap_or_default();
-    Ok(serde_json::from_slice::<FirstLine<Header>>(&line).ok().map(|first| first.header))
+/// Whether a master is running it.
+pub fn is_live(folder: &Path) -> bool {
+    open(folder).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+/// `None` for a journal that cannot be read, or whose first line is not understood.
+pub fn read_header(folder: &Path) -> Option<Header> {
+    let line = BufReader::new(open(folder).ok()?).split(b'\n').next()?.ok()?;
+    serde_json::from_slice::<FirstLine<Header>>(&line).ok().map(|first| first.header)
 }
 
 /// Each action is passed on to `sink`, with its time.
 pub fn read(folder: &Path, mut sink: impl FnMut(Seconds, Action)) -> Result<Ledger> {
-    let file = open(folder)?;
-    let running = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
-    let mut lines = BufReader::new(file).split(b'\n');
+    let running = is_live(folder);
+    let mut lines = BufReader::new(open(folder)?).split(b'\n');
     let path = folder.join(FILE_NAME);
-    let damaged = |line: usize| {
-        format!(
-            "{}, line {line}: the journal is damaged; delete its folder to go on without it",
-            path.display()
+    let damaged = |line: usize, error: serde_json::Error| {
+        anyhow!(
+            "{}, line {line}: the journal is damaged ({error})\n  help: `corun clean {}` deletes the run",
+            path.display(),
+            super::id(folder)
         )
     };
+    let mut next_line = || {
+        let line = lines.next().transpose();
+        line.map(Option::unwrap_or_default)
+            .with_context(|| format!("cannot read {}", path.display()))
+    };
 
-    let line = lines.next().transpose()?.unwrap_or_default();
+    let line = next_line()?;
     let FirstLine { version, jobs, header: serde::de::IgnoredAny } =
-        serde_json::from_slice(&line).with_context(|| damaged(1))?;
-    ensure!(
-        version <= VERSION,
-        "{} was written by a later corun\n  help: upgrade corun to read it",
-        path.display()
-    );
-    let header =
-        serde_json::from_slice::<FirstLine<Header>>(&line).with_context(|| damaged(1))?.header;
+        serde_json::from_slice(&line).map_err(|error| damaged(1, error))?;
+    ensure!(version <= VERSION, LaterFormat(path.clone()));
+    let FirstLine::<Header> { header, .. } =
+        serde_json::from_slice(&line).map_err(|error| damaged(1, error))?;
     let listing = |index: usize| -> Result<Listing> {
-        serde_json::from_slice(&lines.next().transpose()?.unwrap_or_default())
-            .with_context(|| damaged(index + 2))
+        serde_json::from_slice(&next_line()?).map_err(|error| damaged(index + 2, error))
     };
     let jobs: IdVec<JobId, Listing> = (0..jobs).map(listing).collect::<Result<_>>()?;
 
     let mut ledger = Ledger::new(Arc::new(Roster { path: folder.to_owned(), header, jobs }));
     for line in lines {
         // A crash may tear a line. Without it, the worst that happens is that a job runs again.
-        if let Ok(Step { at, action }) = serde_json::from_slice(&line?) {
-            ledger.apply(at, &action);
+        if let Ok(Step { at, action, output, stamps }) = serde_json::from_slice(&line?) {
+            ledger.apply(at, &action, &Evidence { output, stamps });
             sink(at, action);
         }
+    }
+    if let Ok(receipts) = Receipts::open(&ledger.roster) {
+        receipts.fill_in(&mut ledger);
     }
     if !running {
         ledger.close();

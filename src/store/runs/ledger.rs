@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Deposit, Earlier, Roster};
+use super::{Carried, Deposit, Earlier, Evidence, Excerpt, Listing, Output, Roster, Stream};
+use crate::formats::batch::Stamps;
 use crate::model::{
     Action, Allocation, Answer, AttemptId, CacheUse, Cores, Exit, IdVec, JobId, NodeId, Remedies,
     Savings, Seconds, Standing, Status,
@@ -24,6 +25,9 @@ pub struct Ledger {
     pub lost: BTreeMap<NodeId, Seconds>,
     /// For each job that completed a checkpoint in this run: how many, and what it has saved.
     pub saved: BTreeMap<JobId, (u32, Savings)>,
+    /// For each of those jobs, the attempts that have ended since. Later ones go on from their work.
+    continued: BTreeMap<JobId, Vec<(AttemptId, Output)>>,
+    stamps: BTreeMap<JobId, Stamps>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -35,7 +39,7 @@ pub enum RunState {
     Crashed,
 }
 
-/// Apart from `attempts`, all of this is about the latest attempt.
+/// Apart from `attempts` and `delivered`, all of this is about the latest attempt.
 #[derive(Clone, Debug)]
 pub struct Progress {
     pub status: Status,
@@ -49,6 +53,9 @@ pub struct Progress {
     pub cache_use: CacheUse,
     /// `None` unless it has missed its target at some time.
     pub standing: Option<Standing>,
+    pub output: Output,
+    /// How many bytes of the job's [`Ledger::results`] have been passed on, by stream.
+    pub delivered: [u64; 2],
 }
 
 impl Ledger {
@@ -63,6 +70,8 @@ impl Ledger {
             paused: false,
             cache_use: CacheUse::default(),
             standing: None,
+            output: Output::default(),
+            delivered: [0; 2],
         };
         let jobs = roster.jobs.values().map(|job| progress(job.earlier.is_some())).collect();
         Self {
@@ -73,16 +82,21 @@ impl Ledger {
             remedies: Remedies::default(),
             saved: BTreeMap::new(),
             lost: BTreeMap::new(),
+            continued: BTreeMap::new(),
+            stamps: BTreeMap::new(),
         }
     }
 
-    pub fn apply(&mut self, at: Seconds, action: &Action) {
+    pub fn apply(&mut self, at: Seconds, action: &Action, evidence: &Evidence) {
         if let &Action::Outage { node, cores: Cores::ZERO } = action {
             self.lost.insert(node, at);
         }
         let Some(job) = action.job().filter(|&job| self.jobs.get(job).is_some()) else { return };
         self.makespan = at;
         self.remedies.note(at, action);
+        if !evidence.stamps.is_empty() {
+            self.stamps.insert(job, evidence.stamps.clone());
+        }
         let progress = &mut self.jobs[job];
         match action {
             Action::Start { attempt, allocation, .. } => {
@@ -96,13 +110,18 @@ impl Ledger {
                     paused: false,
                     cache_use: CacheUse::default(),
                     standing: None,
+                    output: Output::default(),
+                    delivered: progress.delivered,
                 };
             }
             Action::Regrant { allocation, .. } => progress.allocation = Some(allocation.clone()),
             Action::Pause { .. } => progress.paused = true,
             Action::Resume { .. } => progress.paused = false,
-            Action::Conclude { status, exit, retry, cache_use, .. } => {
-                progress.cache_use = *cache_use;
+            Action::Conclude { attempt, status, exit, retry, cache_use, .. } => {
+                if self.saved.contains_key(&job) {
+                    self.continued.entry(job).or_default().push((*attempt, evidence.output));
+                }
+                (progress.cache_use, progress.output) = (*cache_use, evidence.output);
                 progress.status = if *retry { Status::Waiting } else { *status };
                 (progress.end, progress.exit, progress.paused) = (Some(at), Some(*exit), false);
             }
@@ -119,6 +138,11 @@ impl Ledger {
     /// Called once it is known that no master is running it.
     pub fn close(&mut self) {
         self.state = RunState::Ended;
+        for &job in self.saved.keys().filter(|&&job| self.jobs[job].status == Status::Running) {
+            let attempt = AttemptId { job, number: self.jobs[job].attempts };
+            let output = Output::measure(&self.roster.log(attempt));
+            self.continued.entry(job).or_default().push((attempt, output));
+        }
         for job in self
             .jobs
             .values_mut()
@@ -154,9 +178,64 @@ impl Ledger {
         self.jobs[job].status == Status::Succeeded
     }
 
+    /// The id of the run in which a job succeeded, or in which it began if it has not.
+    pub fn origin(&self, job: JobId) -> &str {
+        match &self.roster.jobs[job] {
+            Listing { earlier: Some(earlier), .. } => &earlier.run,
+            Listing { checkpoints: Some(deposit), .. } if !self.has_succeeded(job) => &deposit.run,
+            _ => self.roster.path.file_name().and_then(|id| id.to_str()).unwrap_or_default(),
+        }
+    }
+
+    pub fn stamps(&self, job: JobId) -> Stamps {
+        let carried = self.roster.jobs[job].carried.as_ref().map(|carried| &carried.stamps);
+        self.stamps.get(&job).or(carried).cloned().unwrap_or_default()
+    }
+
+    /// The output that no later attempt will write again, and that this run is to deliver: what earlier
+    /// runs left, standard output from the first checkpoint on, and both streams of a success.
+    pub fn results(&self, job: JobId) -> Vec<Excerpt> {
+        let mut results = self.roster.jobs[job].owed().to_vec();
+        if !self.roster.header.delivers {
+            return results;
+        }
+        let continued = self.continued.get(&job);
+        for &(attempt, output) in continued.into_iter().flatten() {
+            results.extend(self.roster.excerpts(attempt, Output { error: 0, ..output }));
+        }
+        if self.has_succeeded(job) {
+            let Progress { attempts: number, output, .. } = self.jobs[job];
+            let last = self.roster.excerpts(AttemptId { job, number }, output);
+            results.extend(last.filter(|part| continued.is_none() || part.stream == Stream::Error));
+        }
+        results
+    }
+
+    /// What has not been delivered of a job's results.
+    pub fn owed(&self, job: JobId) -> Vec<Excerpt> {
+        let (mut results, mut delivered) = (self.results(job), self.jobs[job].delivered);
+        results.retain_mut(|excerpt| {
+            let count = &mut delivered[excerpt.stream as usize];
+            let done = excerpt.length().min(*count);
+            (*count, excerpt.range.start) = (*count - done, excerpt.range.start + done);
+            excerpt.length() > 0
+        });
+        results
+    }
+
+    /// What a run that goes on from this one's work on a job has to know of it.
+    pub fn carried(&self, job: JobId) -> Option<Box<Carried>> {
+        let (stamps, owed) = (self.stamps(job), self.owed(job));
+        (!stamps.is_empty() || !owed.is_empty()).then(|| Box::new(Carried { stamps, owed }))
+    }
+
     /// What a run that resumes this one keeps of a job's checkpoints, if their folder is still there.
+    /// A job that has lost output must start afresh, or it would never write that again.
     pub fn deposit(&self, job: JobId) -> Option<Box<Deposit>> {
         let deposit = self.roster.jobs[job].checkpoints.as_deref()?;
+        if matches!(self.jobs[job].exit, Some(Exit::LogCut | Exit::LogLost)) {
+            return None;
+        }
         let savings = self.saved.get(&job).map(|&(_, savings)| savings).or(deposit.savings);
         let is_there = self.roster.checkpoints(job)?.is_dir();
         is_there.then(|| {

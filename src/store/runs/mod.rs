@@ -1,33 +1,102 @@
-//! Each run's folder: a journal of what happened, and the jobs' logs.
+//! Each run's folder: a journal of what happened, the jobs' logs, and receipts for their output.
+//!
+//! A run's id is the name of its folder, and ids sort in the order in which the runs began.
 
+mod history;
 mod journal;
 mod ledger;
+mod log;
+mod receipts;
 mod roster;
 
-use std::collections::BTreeSet;
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use anyhow::{Context, Result, bail};
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 
-pub use self::journal::Journal;
+pub use self::history::{History, Search};
+pub use self::journal::{Evidence, Journal, LaterFormat, is_live};
 pub use self::ledger::{Ledger, Progress, RunState};
-pub use self::roster::{Deposit, Earlier, Header, Listing, Roster};
-use super::Home;
-use crate::model::{Action, Fingerprint, Seconds};
+pub use self::log::{Excerpt, Output, Stream, error_path};
+pub use self::receipts::Receipts;
+pub use self::roster::{Carried, Deposit, Earlier, Header, Listing, Roster};
+use super::{Home, PRIVATE_FILE, PRIVATE_FOLDER};
+use crate::model::{Action, Bytes, Seconds};
 
-/// The folders of all runs, newest first. A run's id is the name of its folder.
-pub fn list(home: &Home) -> Result<Vec<PathBuf>> {
+/// The time in UTC, to the millisecond.
+const ID_FORMAT: &str = "%Y%m%d-%H%M%S-%3f";
+
+/// Held from before a run's folder is made until it has its journal. So its holder sees every run that
+/// has begun, and a folder that has no journal then will never get one.
+pub struct Lock<'home> {
+    home: &'home Home,
+    _file: File,
+}
+
+impl<'home> Lock<'home> {
+    pub fn take(home: &'home Home) -> Result<Self> {
+        home.create_folder(&home.runs())?;
+        let mut options = File::options();
+        options.write(true).create(true).truncate(false).mode(PRIVATE_FILE);
+        let file = options.open(home.runs_lock()).with_context(|| home.unwritable())?;
+        // Some network file systems have no locks, and runs must start there all the same.
+        file.lock().ok();
+        Ok(Self { home, _file: file })
+    }
+
+    /// Makes the folder of a new run. It is named after the time, but always so as to come after the
+    /// others: the clock may have been set back, or be behind that of another host with the same home.
+    pub fn create_folder(&self) -> Result<PathBuf> {
+        let mut taken = entries(self.home)?.iter().find_map(|folder| time_of(folder));
+        loop {
+            let now = Timestamp::now().to_zoned_datetime(TimeZone::UTC).datetime();
+            let next = taken.and_then(|time| time.checked_add(SignedDuration::from_millis(1)).ok());
+            let time = next.map_or(now, |next| next.max(now));
+            let folder = self.home.runs().join(time.strftime(ID_FORMAT).to_string());
+            match DirBuilder::new().mode(PRIVATE_FOLDER).create(&folder) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => taken = Some(time),
+                made => return made.map(|()| folder).with_context(|| self.home.unwritable()),
+            }
+        }
+    }
+
+    /// The folders of runs that were killed before they had a journal, or have lost it.
+    pub fn remains(&self) -> Result<Vec<PathBuf>> {
+        let mut folders = entries(self.home)?;
+        folders.retain(|folder| {
+            time_of(folder).is_some() && folder.is_dir() && !journal::exists_in(folder)
+        });
+        Ok(folders)
+    }
+}
+
+/// `None` for a name that corun did not give.
+fn time_of(folder: &Path) -> Option<DateTime> {
+    let id = id(folder);
+    let time = DateTime::strptime(ID_FORMAT, &id).ok()?;
+    (time.strftime(ID_FORMAT).to_string() == id).then_some(time)
+}
+
+/// Newest first.
+fn entries(home: &Home) -> Result<Vec<PathBuf>> {
     let entries = match fs::read_dir(home.runs()) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries.with_context(|| format!("cannot read {}", home.runs().display()))?,
     };
-    let mut folders: Vec<PathBuf> = entries
-        .flatten()
-        .map(|entry| entry.path())
-        .filter(|folder| journal::exists_in(folder))
-        .collect();
-    folders.sort_unstable_by(|left, right| right.cmp(left));
+    let mut paths = Vec::from_iter(entries.flatten().map(|entry| entry.path()));
+    paths.sort_unstable_by(|left, right| right.cmp(left));
+    Ok(paths)
+}
+
+/// The folders of all runs, newest first.
+pub fn list(home: &Home) -> Result<Vec<PathBuf>> {
+    let mut folders = entries(home)?;
+    folders.retain(|folder| journal::exists_in(folder));
     Ok(folders)
 }
 
@@ -63,57 +132,18 @@ pub fn locate(home: &Home, id: &str) -> Result<PathBuf> {
     }
 }
 
-/// The last run of the same jobs: the newest from this folder that has any of them. One from the
-/// same source comes first, so that trying one job by hand does not hide the batch that it is from.
-///
-/// If that run had only a part of the jobs and no others, the rest are looked for in the runs of its
-/// source before it. A run with other jobs ends the search: they may have overwritten older results.
-pub fn previous(
-    home: &Home,
-    started_in: &str,
-    source: &str,
-    jobs: &BTreeSet<Fingerprint>,
-) -> Result<Vec<Ledger>> {
-    let mut candidates = Vec::new();
-    for folder in list(home)? {
-        let earlier = journal::read_header(&folder)?;
-        if let Some(earlier) = earlier.filter(|earlier| earlier.folder == started_in) {
-            candidates.push((earlier.source, folder));
+/// The room that a run's files take on their disk.
+pub fn disk_usage(folder: &Path) -> Bytes {
+    const BLOCK: u64 = 512;
+    let (mut blocks, mut pending) = (0, vec![folder.to_owned()]);
+    while let Some(folder) = pending.pop() {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            let Ok(file) = entry.metadata() else { continue };
+            blocks += file.blocks();
+            pending.extend(file.is_dir().then(|| entry.path()));
         }
     }
-    candidates.sort_by_key(|(its_source, _)| its_source != source);
-
-    let mut found: Vec<Ledger> = Vec::new();
-    let mut missing = jobs.clone();
-    for (its_source, folder) in candidates {
-        if found.first().is_some_and(|last| last.roster.header.source != its_source) {
-            continue;
-        }
-        let ledger = read(&folder)?;
-        let listed = || ledger.roster.jobs.values().map(|job| &job.fingerprint);
-        let has_others = listed().any(|job| !jobs.contains(job));
-        if listed().filter(|job| missing.remove(job)).count() > 0 {
-            found.push(ledger);
-        }
-        if missing.is_empty() || has_others && !found.is_empty() {
-            break;
-        }
-    }
-    Ok(found)
-}
-
-/// Makes the folder of a new run, named after the time so that names sort by age.
-pub fn create_folder(home: &Home) -> Result<PathBuf> {
-    home.create()?;
-    fs::create_dir_all(home.runs()).with_context(|| home.unwritable())?;
-    loop {
-        let folder =
-            home.runs().join(jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f").to_string());
-        match fs::create_dir(&folder) {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-            made => return made.map(|()| folder).with_context(|| home.unwritable()),
-        }
-    }
+    Bytes(blocks * BLOCK)
 }
 
 pub fn delete(folder: &Path) -> io::Result<()> {

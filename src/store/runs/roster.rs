@@ -1,10 +1,12 @@
 //! What is known of a run before anything starts.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::{Excerpt, Output, Stream};
+use crate::formats::batch::Stamps;
 use crate::model::{
     Allocation, AttemptId, Cores, CpuSet, DenseId, Fingerprint, IdVec, JobId, NodeId, Savings,
 };
@@ -32,6 +34,15 @@ pub struct Header {
     /// The id of the Slurm job that it ran in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allocation: Option<String>,
+    /// It passes the jobs' output on, and so owes what it has not delivered.
+    #[serde(default)]
+    pub delivers: bool,
+    /// `--only` chose its jobs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
+    /// A listing without `prerequisites` then has none. The first release did not record them.
+    #[serde(default)]
+    pub records_prerequisites: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,6 +62,21 @@ pub struct Listing {
     /// Set for a job that takes checkpoints.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoints: Option<Box<Deposit>>,
+    /// A hash of all the jobs that it comes after. `after` has only those that it waits for in this run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prerequisites: Option<Fingerprint>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub carried: Option<Box<Carried>>,
+}
+
+/// What a job brings along from earlier runs, if it succeeded there or goes on from a checkpoint.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Carried {
+    #[serde(default, skip_serializing_if = "Stamps::is_empty")]
+    pub stamps: Stamps,
+    /// The output that they did not deliver.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owed: Vec<Excerpt>,
 }
 
 /// Where a job's checkpoints are. The place stays the same in runs that resume it, since programs record paths.
@@ -71,7 +97,18 @@ pub struct Earlier {
     pub log: String,
 }
 
+impl Listing {
+    pub fn owed(&self) -> &[Excerpt] {
+        self.carried.as_ref().map_or(&[], |carried| &carried.owed)
+    }
+}
+
 impl Roster {
+    /// The folder of all runs.
+    pub fn runs(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
     /// A journal may have been edited, so an unknown job or node has an empty name.
     pub fn job_name(&self, job: JobId) -> &str {
         self.jobs.get(job).map_or("", |listing| &listing.name)
@@ -108,6 +145,21 @@ impl Roster {
 
     pub fn log(&self, attempt: AttemptId) -> PathBuf {
         self.path.join(self.log_name(attempt))
+    }
+
+    /// The streams of an attempt that has written `output`, unless they are empty.
+    pub fn excerpts(&self, attempt: AttemptId, output: Output) -> impl Iterator<Item = Excerpt> {
+        let Output { standard, error } = output;
+        let streams = [(Stream::Standard, 0, standard), (Stream::Error, standard, error)];
+        streams.into_iter().filter(|&(.., length)| length > 0).map(
+            move |(stream, offset, length)| Excerpt {
+                run: self.id(),
+                log: self.log_name(attempt),
+                stream,
+                offset,
+                range: 0..length,
+            },
+        )
     }
 
     /// The job's number keeps the names apart, and a little of its own name makes them readable.
