@@ -88,6 +88,11 @@ fn the_workstation_guide_works() {
 }
 
 #[test]
+fn the_guide_to_resuming_works() {
+    follow("docs/resuming.md", 6);
+}
+
+#[test]
 fn the_gnu_parallel_guide_works() {
     follow("docs/gnu-parallel.md", 10);
 }
