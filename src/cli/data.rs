@@ -271,6 +271,7 @@ pub(super) fn to_json(row: &Measurement) -> Value {
         "input": row.input,
         "load": row.load,
         "room": row.room,
+        "held": row.held,
         "peak_memory": row.peak_memory,
     })
 }

@@ -17,9 +17,10 @@ const IN_THE_DARK: f64 = 0.15;
 /// A shorter run says more about starting a process than about its neighbours.
 const SHORTEST_COMPARABLE_RUN: Seconds = Seconds(0.05);
 
-/// A run on part of the cache does not show what neighbours do on all of it.
+/// A run on part of the cache does not show what neighbours do on all of it, and a stretched run had
+/// other cores than its width says.
 pub fn is_comparable(row: &Measurement) -> bool {
-    row.seconds >= Some(SHORTEST_COMPARABLE_RUN) && row.ways.is_none()
+    row.seconds >= Some(SHORTEST_COMPARABLE_RUN) && row.ways.is_none() && row.held.is_none()
 }
 
 /// The log effect that a belief with this deviation has to exceed to count.

@@ -1,12 +1,17 @@
-//! Fits log time = log size + log Amdahl(width), with a correction to the size of each job.
+//! Fits time = size × curve(width), with a correction to the size of each job.
 
 use std::collections::BTreeMap;
 
+use super::alone::{assumed_curve, fit_curve};
+use super::completion::Noise;
 use super::history::{self, Era};
 use super::selection::{self, Selection, Timed};
-use super::statistics::{median, quantile};
-use super::{habits, serial};
-use crate::model::{Cores, Curve, Measurement, Profile, Seconds, assumed_serial_fraction};
+use super::statistics::{mean, median, quantile};
+use super::{habits, readings};
+use crate::model::{
+    Cores, Curve, Fingerprint, Measurement, Profile, Seconds, Sizes, USUAL_STRETCH_COST,
+    stretch_factor,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trust {
@@ -19,17 +24,21 @@ pub enum Trust {
 /// `rows` are those of one app on one machine, oldest first. The profile's `runs` counts finite
 /// times: when it is zero, a curve says only at which widths the app cannot run.
 pub fn fit_profile(rows: &[&Measurement], scalable: bool, trust: Trust) -> Profile {
-    let selection = selection::select(rows, trust);
+    let selection = selection::select(rows, trust, USUAL_STRETCH_COST);
     let Selection { timed, flat, impossible } = &selection;
     let inputs = timed.iter().filter_map(|run| run.row.input).collect();
-    let mut profile = Profile {
+    let sizes = Profile {
         runs: u32::try_from(timed.len()).unwrap_or(u32::MAX),
         usual_input: quantile(inputs, 0.5, Ord::cmp),
         input_exponent: 1.0,
         ..habits::learn(rows)
     };
+    let mut profile = fit_times(&selection, scalable, sizes.clone());
+    if let Some(cost) = profile.curve.as_ref().and_then(|curve| stretch_cost(timed, curve)) {
+        profile = fit_times(&selection::select(rows, trust, cost), scalable, sizes);
+        profile.curve.iter_mut().for_each(|curve| curve.stretch_cost = cost);
+    }
 
-    profile.curve = fit_times(&selection, scalable, &mut profile);
     if trust == Trust::Given {
         let means = cell_means(timed, &profile);
         match (&mut profile.curve, means.get(&Cores::ONE)) {
@@ -39,7 +48,7 @@ pub fn fit_profile(rows: &[&Measurement], scalable: bool, trust: Trust) -> Profi
         }
     }
     if !impossible.is_empty() {
-        let untimed = || Curve::amdahl(Seconds(1.0), assumed_serial_fraction(scalable));
+        let untimed = || assumed_curve(scalable).clone();
         let curve = profile.curve.get_or_insert_with(untimed);
         if *flat && impossible.contains(&None) {
             *curve = Curve::amdahl(Seconds::NEVER, 1.0);
@@ -49,40 +58,97 @@ pub fn fit_profile(rows: &[&Measurement], scalable: bool, trust: Trust) -> Profi
     profile
 }
 
-/// Also sets the profile's input exponent and the sizes of the jobs that it has seen.
-fn fit_times(selection: &Selection, scalable: bool, profile: &mut Profile) -> Option<Curve> {
-    let eras = history::eras(&selection.timed, profile);
-    let fit_serial = |exponent| {
-        if selection.flat { 1.0 } else { serial::fit(&eras, &selection.timed, scalable, exponent) }
+/// `profile` with its curve, its input exponent and the sizes of the jobs that it has seen.
+fn fit_times(selection: &Selection, scalable: bool, mut profile: Profile) -> Profile {
+    let eras = history::eras(&selection.timed, &profile);
+    let repeats = history::repeats(&eras);
+    let fit = |exponent, noise| {
+        let readings = readings::gather(&eras, &selection.timed, exponent, noise)?;
+        Some(match selection.flat {
+            true => Curve::amdahl(Seconds(readings.points[0].log_seconds.exp()), 1.0),
+            false => fit_curve(readings, scalable),
+        })
     };
-    let mut serial = fit_serial(1.0);
+    let Some(mut curve) = fit(1.0, repeats) else { return profile };
     if profile.usual_input.is_some() {
-        profile.input_exponent = choose_exponent(&eras, serial);
-        if profile.input_exponent < 1.0 {
-            serial = fit_serial(profile.input_exponent);
-        }
+        profile.input_exponent = choose_exponent(&eras, &curve);
+    }
+    let exponent = profile.input_exponent;
+    let noise = repeats.pooled(disagreement(&eras, &curve, exponent));
+    let is_noisier = noise.deviation > 1.5 * Noise::ASSUMED.pooled(repeats).deviation;
+    if exponent < 1.0 || is_noisier {
+        curve = fit(exponent, if is_noisier { noise } else { repeats }).unwrap_or(curve);
     }
 
     let current = || eras.iter().filter(|era| era.current);
-    let levels: Vec<f64> = current().map(|era| era.level(serial, profile.input_exponent)).collect();
-    let typical = median(levels.clone())?;
-    for (era, level) in current().zip(levels) {
+    let mut corrections = Vec::from_iter(current().map(|era| era.correction(&curve, exponent)));
+    // The curve of one job, or of a table that names none, is already at that job's level.
+    let typical = median(corrections.clone()).filter(|_| corrections.len() > 1).unwrap_or(0.0);
+    corrections.iter_mut().for_each(|correction| *correction -= typical);
+    curve.one_core = curve.one_core * typical.exp();
+    for (era, correction) in current().zip(&corrections) {
         if let Some(traits) = era.job.and_then(|job| profile.seen.get_mut(&job)) {
-            traits.size = (level - typical).exp();
+            (traits.size, traits.timed_on) = (correction.exp(), era.freshest_width());
         }
     }
-    Some(Curve::amdahl(Seconds(typical.exp()), serial))
+    if let Some(doubt) = &mut curve.doubt {
+        let mean = mean(&corrections);
+        let squares = corrections.iter().map(|correction| (correction - mean).powi(2)).sum();
+        doubt.sizes = Sizes { jobs: corrections.len() as f64, mean, squares };
+        doubt.runs_per_job = selection.timed.len() as f64 / doubt.sizes.jobs.max(1.0);
+        doubt.noise = Noise::ASSUMED.pooled(noise).deviation;
+    }
+    Profile { curve: Some(curve), ..profile }
+}
+
+/// How far jobs that ran at several widths stray from the curve. That is noise too, and a planner
+/// that seldom repeats a width has no other sign of it.
+fn disagreement(eras: &[Era], curve: &Curve, exponent: f64) -> Noise {
+    let (mut squares, mut freedom) = (0.0, 0.0);
+    for era in eras.iter().filter(|era| era.job.is_some() && era.cells.len() > 1) {
+        let distance = |cell: &history::Cell| cell.log_time(exponent) - curve.at(cell.width).0.ln();
+        let centre = mean(era.cells.iter().map(distance));
+        let square = |cell| ((distance(cell) - centre).powi(2) - cell.variance).max(0.0);
+        squares += era.cells.iter().map(square).sum::<f64>();
+        freedom += (era.cells.len() - 1) as f64;
+    }
+    // The curve itself has taken up the first of the freedom.
+    let freedom = f64::max(freedom - 2.0, 0.0);
+    Noise { deviation: (squares / freedom.max(1.0)).sqrt(), freedom }
+}
+
+/// What stretching costs the app, if some job ran both stretched and not, on about as many cores.
+fn stretch_cost(timed: &[Timed], curve: &Curve) -> Option<f64> {
+    /// The assumed cost counts for this many comparisons.
+    const ASSUMED_WEIGHT: f64 = 0.5;
+    let stretched = || timed.iter().filter_map(|run| Some((run, run.row.job?, run.row.held?)));
+    stretched().next()?;
+    let plain = timed.iter().filter(|run| run.row.held.is_none());
+    let plain: BTreeMap<Fingerprint, &Timed> =
+        plain.filter_map(|run| Some((run.row.job?, run))).collect();
+    let cost = |(run, job, held): (&Timed, Fingerprint, f64)| {
+        let plain = plain.get(&job).filter(|plain| plain.row.input == run.row.input)?;
+        let (threads, near) = (run.row.cores?.as_f64(), held / plain.width.as_f64());
+        let expected = plain.seconds * (curve.at_real(held) / curve.at(plain.width));
+        let doublings = stretch_factor(1.0, threads, held) - 1.0;
+        let is_telling = (0.5..=2.0).contains(&near) && doublings > 0.0;
+        is_telling.then_some((run.row.seconds?.0 / expected - 1.0) / doublings)
+    };
+    let costs = Vec::from_iter(stretched().filter_map(cost));
+    let weight = costs.len() as f64;
+    let shown = median(costs)?.max(0.0);
+    Some((weight * shown + ASSUMED_WEIGHT * USUAL_STRETCH_COST) / (weight + ASSUMED_WEIGHT))
 }
 
 /// The exponent that leaves the least for per-job corrections to explain.
-fn choose_exponent(eras: &[Era], serial: f64) -> f64 {
+fn choose_exponent(eras: &[Era], curve: &Curve) -> f64 {
     const EXPONENTS: [f64; 5] = [1.0, 0.75, 0.5, 0.25, 0.0];
     /// The evidence, in log likelihood, that it takes to go from 1 to 0.
     const RELUCTANCE: f64 = 2.0;
     /// Keeps a perfect fit to a few jobs from counting as proof.
     const LEAST_SPREAD: f64 = 0.1;
     let ends: Vec<_> =
-        eras.iter().map(|era| (era.level(serial, 0.0), era.level(serial, 1.0))).collect();
+        eras.iter().map(|era| (era.correction(curve, 0.0), era.correction(curve, 1.0))).collect();
     let freedom = eras.len().saturating_sub(1) as f64;
     let cost = |exponent: f64| {
         let levels = || ends.iter().map(|(flat, linear)| flat + exponent * (linear - flat));

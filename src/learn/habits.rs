@@ -28,7 +28,7 @@ pub fn learn(rows: &[&Measurement]) -> Profile {
             by_recency.push((newest, habits));
         }
         let habits = Habits { peak_memory: habits.peak_memory.or(peak_memory), ..habits };
-        seen.extend(job.map(|job| (job, Traits { size: 1.0, habits })));
+        seen.extend(job.map(|job| (job, Traits { size: 1.0, timed_on: None, habits })));
     }
     by_recency.sort_unstable_by_key(|&(newest, _)| newest);
 
@@ -43,7 +43,9 @@ pub fn learn(rows: &[&Measurement]) -> Profile {
         extra_threads,
         peak_memory,
     };
-    Profile { habits, largest_input, seen: seen.into_iter().collect(), ..Profile::default() }
+    let (seen, is_rigid) =
+        (seen.into_iter().collect(), rows.iter().any(|row| row.rules_out_stretching()));
+    Profile { habits, largest_input, seen, is_rigid, ..Profile::default() }
 }
 
 /// Takes the most of recent runs, since expecting too little of a job is the costly mistake.

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::completion::Noise;
 use super::selection::Timed;
 use super::statistics::{Weighted, robust_mean};
-use crate::model::{Cores, Fingerprint, Profile, amdahl};
+use crate::model::{Cores, Curve, Fingerprint, Profile};
 
 /// Two runs of a job at one width that differ by more than this, in log time, are not noise.
 const JUMP: f64 = 0.4;
@@ -14,6 +15,10 @@ const DECAY: f64 = 0.7;
 const LEAST_WEIGHT: f64 = 0.01;
 /// Starting a job adds about this much to its time, or not.
 pub const START_UP_SECONDS: f64 = 0.05;
+/// The doubt about the log time of a plain run that a stretched one stands for.
+const STRETCH_DOUBT: f64 = 0.08;
+/// And what such a run counts for beside a plain one.
+const STRETCH_WEIGHT: f64 = 0.15;
 
 /// A stretch of one job's runs during which the job stayed the same.
 pub struct Era {
@@ -34,8 +39,12 @@ pub struct Cell {
     log_input: f64,
     /// How much its runs say about the job as it is at the end of the era.
     pub freshness: f64,
-    /// Near zero for runs so short that starting them is most of their time.
-    pub reliability: f64,
+    pub runs: f64,
+    /// The doubt about its log time beyond the noise of those runs: they may have been stretched, or
+    /// so short that starting them is much of their time.
+    pub variance: f64,
+    /// The sum of the squared distances of its plain runs from their mean, and their freedom.
+    scatter: (f64, f64),
 }
 
 impl Cell {
@@ -46,20 +55,29 @@ impl Cell {
 }
 
 impl Era {
-    /// The log time on one core, at apparent size 1.
-    pub fn level(&self, serial: f64, input_exponent: f64) -> f64 {
-        let level = |cell: &Cell| cell.log_time(input_exponent) - log_amdahl(serial, cell.width);
+    /// The log of its factor on `curve`, beyond its apparent size.
+    pub fn correction(&self, curve: &Curve, input_exponent: f64) -> f64 {
+        let of = |cell: &Cell| cell.log_time(input_exponent) - curve.at(cell.width).0.ln();
         match self.cells.as_slice() {
-            [only] => level(only),
+            [only] => of(only),
             cells => robust_mean(
-                cells.iter().map(|cell| Weighted { value: level(cell), weight: cell.freshness }),
+                cells.iter().map(|cell| Weighted { value: of(cell), weight: cell.freshness }),
             ),
         }
     }
+
+    /// The width that says most about the job as it is now.
+    pub fn freshest_width(&self) -> Option<Cores> {
+        let cells = self.cells.iter();
+        Some(cells.max_by(|left, right| left.freshness.total_cmp(&right.freshness))?.width)
+    }
 }
 
-pub fn log_amdahl(serial: f64, width: Cores) -> f64 {
-    amdahl(serial, width.as_f64()).ln()
+/// What runs at one width show of the noise, with nothing assumed.
+pub fn repeats(eras: &[Era]) -> Noise {
+    let scatters = eras.iter().flat_map(|era| &era.cells).map(|cell| cell.scatter);
+    let (squares, freedom) = scatters.fold((0.0, 0.0), |all, one| (all.0 + one.0, all.1 + one.1));
+    Noise { deviation: (squares / f64::max(freedom, 1.0)).sqrt(), freedom }
 }
 
 #[derive(Clone, Copy)]
@@ -69,6 +87,7 @@ struct Run {
     anonymous_input: Option<u64>,
     position: usize,
     width: Cores,
+    is_stretched: bool,
     seconds: f64,
     proportional: f64,
     log_input: f64,
@@ -86,6 +105,7 @@ pub fn eras(timed: &[Timed], sizes: &Profile) -> Vec<Era> {
                 anonymous_input: row.input.filter(|_| row.job.is_none()).map(|input| input.0),
                 position,
                 width,
+                is_stretched: row.held.is_some(),
                 seconds,
                 proportional: seconds.ln() - log_size,
                 log_input: if row.work.is_some() { 0.0 } else { log_size },
@@ -109,7 +129,9 @@ pub fn eras(timed: &[Timed], sizes: &Profile) -> Vec<Era> {
 }
 
 fn agree(left: &Run, right: &Run) -> bool {
+    // Stretching may cost more than was assumed.
     (left.proportional - right.proportional).abs() <= JUMP
+        || left.is_stretched != right.is_stretched
 }
 
 /// Drops a run that jumps away from two at its width that agree, unless the next run follows it.
@@ -158,6 +180,9 @@ fn summarise(runs: &[Run], current: bool) -> Era {
     let decay = if job.is_some() { DECAY } else { 1.0 };
     let weights = std::iter::successors(Some(1.0), |weight| Some(LEAST_WEIGHT.max(weight * decay)));
     let mut weighted: Vec<(&Run, f64)> = runs.iter().rev().zip(weights).collect();
+    for (_, weight) in weighted.iter_mut().filter(|(run, _)| run.is_stretched) {
+        *weight *= STRETCH_WEIGHT;
+    }
     weighted.sort_by_key(|(run, _)| run.width);
     let cells = weighted.chunk_by(|left, right| left.0.width == right.0.width).map(|runs| {
         let mean = |value: fn(&Run) -> f64| match runs {
@@ -166,13 +191,20 @@ fn summarise(runs: &[Run], current: bool) -> Era {
                 runs.iter().map(|&(run, weight)| Weighted { value: value(run), weight }),
             ),
         };
-        let (latest, freshness) = runs[0];
+        let (latest, proportional) = (runs[0].0, mean(|run| run.proportional));
+        let plain = || runs.iter().map(|(run, _)| run).filter(|run| !run.is_stretched);
+        let count = plain().count() as f64;
+        let square = |run: &&Run| (run.proportional - proportional).abs().min(JUMP).powi(2);
+        let start_up = if job.is_some() { START_UP_SECONDS / 2.0 / latest.seconds } else { 0.0 };
+        let stretch = if count == 0.0 { STRETCH_DOUBT } else { 0.0 };
         Cell {
             width: latest.width,
-            proportional: mean(|run| run.proportional),
+            proportional,
             log_input: mean(|run| run.log_input),
-            freshness,
-            reliability: LEAST_WEIGHT.max(latest.seconds / (latest.seconds + START_UP_SECONDS)),
+            freshness: runs.iter().map(|&(_, weight)| weight).fold(0.0, f64::max),
+            runs: count.max(1.0),
+            variance: start_up.min(0.5).powi(2) + stretch.powi(2),
+            scatter: (plain().map(square).sum(), (count - 1.0).max(0.0)),
         }
     });
     Era { job, current, newest, cells: cells.collect() }

@@ -147,6 +147,7 @@ mod tests {
             load: None,
             room: None,
             peak_memory: Bytes(0),
+            held: None,
         });
         let on_big = fits.iter().find_map(|fit| match fit {
             Event::Fitted { machine: MachineId(0), profile, .. } => profile.curve.as_ref(),

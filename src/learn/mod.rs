@@ -19,12 +19,13 @@ mod pairs;
 mod predictor;
 pub mod profiling;
 mod published;
+mod readings;
 mod selection;
-mod serial;
 mod statistics;
 #[cfg(test)]
 mod tests;
 
+pub use alone::assumed_curve;
 pub use belief::Belief;
 pub use fit::{Trust, fit_profile};
 pub use knowledge::Knowledge;

@@ -9,7 +9,7 @@ use crate::model::{Cores, Measurement, Seconds};
 #[derive(Clone, Copy)]
 pub struct Timed<'rows> {
     pub row: &'rows Measurement,
-    /// One core when the row names no width.
+    /// One core when the row names no width. For a stretched run, these two are what it stands for.
     pub width: Cores,
     pub seconds: f64,
 }
@@ -23,11 +23,15 @@ pub struct Selection<'rows> {
     pub impossible: BTreeSet<Option<Cores>>,
 }
 
-pub fn select<'rows>(rows: &[&'rows Measurement], trust: Trust) -> Selection<'rows> {
+pub fn select<'rows>(
+    rows: &[&'rows Measurement],
+    trust: Trust,
+    stretch_cost: f64,
+) -> Selection<'rows> {
     let mut rows: Vec<(&Measurement, Seconds)> = rows
         .iter()
         .filter_map(|&row| Some((row, row.seconds.filter(|seconds| seconds.0 > 0.0)?)))
-        .filter(|(row, _)| row.cores != Some(Cores::ZERO))
+        .filter(|(row, _)| row.cores != Some(Cores::ZERO) && !row.rules_out_stretching())
         .collect();
 
     let ways = |row: &Measurement| row.ways.unwrap_or(u32::MAX);
@@ -57,10 +61,9 @@ pub fn select<'rows>(rows: &[&'rows Measurement], trust: Trust) -> Selection<'ro
     let timed = rows
         .iter()
         .filter(|(row, seconds)| seconds.is_finite() && (flat || row.cores.is_some()))
-        .map(|&(row, seconds)| Timed {
-            row,
-            width: row.cores.unwrap_or(Cores::ONE),
-            seconds: seconds.0,
+        .map(|&(row, seconds)| {
+            let (width, factor) = row.unstretched(stretch_cost);
+            Timed { row, width: width.unwrap_or(Cores::ONE), seconds: seconds.0 * factor }
         })
         .collect();
     let impossible = ruled_out.into_iter().filter_map(|(width, out)| out.then_some(width));

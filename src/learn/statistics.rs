@@ -41,12 +41,7 @@ pub fn quantile<Value: Copy>(
     Some(*values.select_nth_unstable_by(rank.saturating_sub(1).min(last), order).1)
 }
 
-pub fn robust_loss(error: f64) -> f64 {
-    let ordinary = error.abs().min(ORDINARY_ERROR);
-    ordinary * (error.abs() - ordinary / 2.0)
-}
-
-/// The centre that minimises [`robust_loss`]. There must be a value, and weights must be positive.
+/// The centre that minimises Huber's loss. There must be a value, and weights must be positive.
 pub fn robust_mean(values: impl Iterator<Item = Weighted> + Clone) -> f64 {
     const MOST_STEPS: usize = 20;
     let mean = |trust: &dyn Fn(f64) -> f64| {

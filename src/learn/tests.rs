@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{Trust, fit_profile};
+use super::{Trust, assumed_curve, fit_profile};
 use crate::model::{
     AppId, Bytes, Cores, Curve, Fingerprint, Job, Measurement, Neighbour, Profile, Seconds,
 };
@@ -39,6 +39,10 @@ fn amdahl(serial: f64, width: u32) -> f64 {
     serial + (1.0 - serial) / f64::from(width)
 }
 
+fn speed_up(curve: &Curve, width: u32) -> f64 {
+    curve.at(Cores::ONE) / curve.at(Cores(width))
+}
+
 /// A repeatable number in `-1..1`.
 fn noise(seed: u64) -> f64 {
     xxhash_rust::xxh3::xxh3_64(&seed.to_le_bytes()) as f64 / u64::MAX as f64 * 2.0 - 1.0
@@ -61,54 +65,74 @@ fn nothing_timed_gives_no_curve() {
 fn exact_times_give_back_their_curve() {
     for serial in [0.01, 0.2, 0.7, 1.0, 1.8] {
         let fitted = curve(&[1, 2, 8, 32].map(|width| run(1, width, 60.0 * amdahl(serial, width))));
-        assert_near(fitted.serial, serial, 0.02);
-        assert_near(fitted.one_core.0, 60.0, 0.01);
+        for width in 1..=32 {
+            assert_near(fitted.at(Cores(width)).0, 60.0 * amdahl(serial, width), 0.02);
+        }
+    }
+}
+
+#[test]
+fn a_curve_of_any_shape_passes_near_its_few_measurements() {
+    for seed in 0..100 {
+        let time = |width: u32| 50.0 * noise(seed * 100 + u64::from(width)).exp();
+        let widths = [1, 3, 8, 24];
+        let fitted = curve(&widths.map(|width| cell(width, time(width))));
+        widths
+            .into_iter()
+            .for_each(|width| assert_near(fitted.at(Cores(width)).0, time(width), 0.03));
     }
 }
 
 #[test]
 fn one_width_assumes_a_curve_through_the_measured_time() {
-    for (scalable, assumed) in [(true, 0.1), (false, 0.5)] {
-        let busy = Measurement { load: Some(4.0), ..run(1, 4, 10.0) };
-        let profile = fit_profile(&[&busy], scalable, Trust::Learned);
-        assert_near(time(&profile, 1, 4), 10.0, 1e-9);
-        assert_eq!(profile.curve.unwrap().serial, assumed);
+    for scalable in [true, false] {
+        let profile = fit_profile(&[&run(1, 4, 10.0)], scalable, Trust::Learned);
+        assert_near(time(&profile, 1, 4), 10.0, 1e-3);
+        assert_near(
+            speed_up(&profile.curve.unwrap(), 4),
+            speed_up(assumed_curve(scalable), 4),
+            0.02,
+        );
     }
 }
 
 #[test]
 fn idle_cores_bound_the_speed_up_until_times_say_otherwise() {
     let loaded = |load| Measurement { load: Some(load), ..run(1, 4, 10.0) };
-    assert_near(curve(&[loaded(0.98)]).one_core.0, 10.0, 1e-9);
-    assert_near(curve(&[loaded(2.0)]).one_core.0, 20.0, 1e-9);
+    assert_near(curve(&[loaded(0.98)]).one_core.0, 10.0, 1e-3);
+    assert_near(curve(&[loaded(2.0)]).one_core.0, 20.0, 0.03);
     assert_near(curve(&[loaded(1.0), run(1, 1, 20.0)]).serial, 1.0 / 3.0, 0.03);
 }
 
 #[test]
 fn extreme_speed_ups_and_slowdowns_stay_sane() {
-    assert_near(curve(&[run(1, 1, 10.0), run(1, 2, 4.5)]).at(Cores(256)).0, 10.0 / 256.0, 0.1);
+    let superlinear = curve(&[run(1, 1, 10.0), run(1, 2, 4.5)]);
+    assert!((10.0..256.0).contains(&speed_up(&superlinear, 256)));
     assert!(curve(&[run(1, 1, 1.0), run(1, 2, 1e6)]).at(Cores(u32::MAX)).is_finite());
 }
 
 #[test]
 fn jobs_of_different_sizes_do_not_fake_a_curve() {
-    assert_eq!(curve(&[run(1, 1, 10.0), run(2, 4, 1000.0)]).serial, 0.1);
+    let is_as_assumed = |rows: &[Measurement], width| {
+        assert_near(speed_up(&curve(rows), width), speed_up(assumed_curve(true), width), 0.1);
+    };
+    is_as_assumed(&[run(1, 1, 10.0), run(2, 4, 1000.0)], 4);
     let mixed = (0..200).map(|job| {
         let size = (3.0 * noise(job)).exp();
         let width = if size > 4.0 { 4 } else { 1 };
         run(job, width, size * amdahl(0.1, width))
     });
-    assert_eq!(curve(&Vec::from_iter(mixed)).serial, 0.1);
+    is_as_assumed(&Vec::from_iter(mixed), 4);
     for long in [15.0, 30.0, 1000.0] {
         let alike = (0..20).map(|job| run(job, 1, 10.0)).chain([run(20, 2, long)]);
-        assert_near(curve(&Vec::from_iter(alike)).serial, 0.1, 0.01);
+        is_as_assumed(&Vec::from_iter(alike), 2);
     }
 }
 
 #[test]
 fn jobs_that_are_alike_do_show_the_curve() {
     let alike = (0..8).map(|job| run(job, 1, 10.0 + 0.2 * noise(job))).chain([run(8, 4, 5.5)]);
-    assert_near(curve(&Vec::from_iter(alike)).serial, 0.4, 0.1);
+    assert_near(speed_up(&curve(&Vec::from_iter(alike)), 4), 10.0 / 5.5, 0.1);
 }
 
 #[test]

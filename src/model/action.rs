@@ -87,9 +87,10 @@ impl Action {
     pub fn is_remedial(&self) -> bool {
         use RegrantCause::*;
         match self {
-            Self::Regrant { cause, .. } => {
-                !matches!(cause, Crowded | Idle | Foreign | Resumed | Cache | Levelled | Regrouped)
-            }
+            Self::Regrant { cause, .. } => !matches!(
+                cause,
+                Crowded | Idle | Foreign | Resumed | Cache | Levelled | Regrouped | Lent | Recalled
+            ),
             Self::Start { reason, .. } => matches!(reason.order, OrderReason::Recovers),
             Self::Checkpoint { cause, .. } => cause.stops(),
             Self::Acknowledge { answer, .. } => matches!(answer, Answer::Ignored(_)),
@@ -159,6 +160,10 @@ pub enum RegrantCause {
     Levelled,
     /// It trades CPUs, so that the node's jobs share fewer cores and span fewer domains.
     Regrouped,
+    /// It is stretched, and gets cores that no other job wants.
+    Lent,
+    /// It gives back cores that were lent to it.
+    Recalled,
 }
 
 impl RegrantCause {

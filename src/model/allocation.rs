@@ -12,6 +12,10 @@ pub struct Allocation {
     /// The cores that no other job holds. More than `width` for a job that spins more threads
     /// than it was told to, and zero for one that mostly sleeps.
     pub held: Cores,
+    /// Set for a stretched job, which has more threads than cores: the cores that are its own. What it
+    /// holds beyond them is on loan, while no other job wants it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own: Option<Cores>,
     /// The job's mask, or `None` on a node that does not pin.
     pub cpus: Option<CpuSet>,
     /// The other nodes of a job that spans several, and the cores that it holds on each. `held` and
@@ -38,12 +42,23 @@ impl Allocation {
             node,
             width,
             held,
+            own: None,
             cpus: None,
             further: shares.collect(),
             cache: None,
             duty: None,
             portion: None,
         }
+    }
+
+    /// `cores` of one node, for a job that is told `threads`. It is stretched if those are more.
+    pub fn stretched(node: NodeId, cores: Cores, threads: Cores) -> Self {
+        Self { own: (threads > cores).then_some(cores), ..Self::new(threads, [(node, cores)]) }
+    }
+
+    /// The cores that it was started on, and can count on.
+    pub fn granted(&self) -> Cores {
+        self.own.unwrap_or(self.width)
     }
 
     /// The cores that its threads can run on. A job that holds none shares some.
@@ -63,7 +78,7 @@ impl Allocation {
     /// Each node, and the cores that the job works on there.
     pub fn shares(&self) -> impl Iterator<Item = (NodeId, Cores)> + '_ {
         let elsewhere: Cores = self.further.iter().map(|&(_, cores)| cores).sum();
-        std::iter::once((self.node, self.width.saturating_sub(elsewhere)))
+        std::iter::once((self.node, self.granted().saturating_sub(elsewhere)))
             .chain(self.further.iter().copied())
     }
 }

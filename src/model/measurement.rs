@@ -1,6 +1,8 @@
 //! What one run of a job showed, or one row of a measurement table.
 
-use super::{AppId, Bytes, Cores, Fingerprint, Job, JobId, MachineId, Names, Seconds};
+use super::{
+    AppId, Bytes, Cores, Fingerprint, Job, JobId, MachineId, Names, Seconds, stretch_factor,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Measurement {
@@ -27,12 +29,30 @@ pub struct Measurement {
     /// The cores that it kept busy when those were more than its width.
     pub room: Option<Cores>,
     pub peak_memory: Option<Bytes>,
+    /// The mean number of cores that it had, if it was stretched: `cores` then counts its threads.
+    pub held: Option<f64>,
 }
 
 impl Measurement {
     /// Whether the row says that the app cannot run so.
     pub fn is_impossible(&self) -> bool {
         self.seconds.is_some_and(|time| !time.is_finite())
+    }
+
+    /// The run was stretched, and showed that its app must not be. It says nothing of any width.
+    pub fn rules_out_stretching(&self) -> bool {
+        self.held.is_some() && self.seconds == Some(Seconds::NEVER)
+    }
+
+    /// The whole number of cores that the run's time speaks for, and the factor that turns its time
+    /// into that of a plain run on those cores, if stretching has this `cost`.
+    pub fn unstretched(&self, cost: f64) -> (Option<Cores>, f64) {
+        /// Over a fraction of a core, most programs' times fall about as this power of their cores.
+        const SCALING: f64 = 0.8;
+        let Some((threads, held)) = self.cores.zip(self.held) else { return (self.cores, 1.0) };
+        let cores = Cores(held.round() as u32).clamp(Cores::ONE, threads.max(Cores::ONE));
+        let rounding = (held.min(threads.as_f64()) / cores.as_f64()).powf(SCALING);
+        (Some(cores), rounding / stretch_factor(cost, threads.as_f64(), held))
     }
 
     pub fn holds_for(&self, machine: &str) -> bool {
@@ -61,6 +81,7 @@ pub struct Lesson {
     pub load: Option<f64>,
     pub room: Option<Cores>,
     pub peak_memory: Bytes,
+    pub held: Option<f64>,
 }
 
 impl Lesson {
@@ -80,6 +101,7 @@ impl Lesson {
             load: self.load,
             room: self.room,
             peak_memory: Some(self.peak_memory),
+            held: self.held,
         }
     }
 }

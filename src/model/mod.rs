@@ -7,6 +7,7 @@ mod checkpoint;
 mod cpi;
 mod cpu_set;
 mod crowd;
+mod curve;
 mod event;
 mod formula;
 mod hazard;
@@ -39,6 +40,9 @@ pub use checkpoint::{Answer, CheckpointCause, Checkpointing, Halt, Savings, Sile
 pub use cpi::{CoreSize, Cpi};
 pub use cpu_set::{CpuId, CpuSet};
 pub use crowd::Crowd;
+pub use curve::{
+    Alternative, Curve, Doubt, Sizes, USUAL_STRETCH_COST, amdahl, load_likelihood, stretch_factor,
+};
 pub use event::{CacheUse, Conditions, Event, Exit, Outcome, Parting, Progress, Sample};
 pub use formula::{CacheLaw, Formula, Misses};
 pub use hazard::{Hazard, Outage, Period};
@@ -55,7 +59,7 @@ pub use nearness::{DomainSizes, Vicinity};
 pub use node::{Cluster, Node};
 pub use objective::Objective;
 pub use predictions::{CacheResponse, Expectation, Predictions, SLEEPY_LOAD};
-pub use profile::{Curve, Evidence, Habits, Profile, Traits, amdahl, assumed_serial_fraction};
+pub use profile::{Evidence, Habits, Profile, Traits};
 pub use reason::{CacheReason, OrderReason, PlaceReason, Reason, WidthReason};
 pub use sharing::beyond_cache;
 pub use structure::{Flaw, Parameters, Phase, Structure};

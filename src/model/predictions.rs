@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{
-    AppId, Bytes, CacheLaw, CachePart, Cores, Curve, Evidence, Habits, Interference, Job,
-    MachineId, Profile, Seconds, Traits, WayCurve,
+    Allocation, AppId, Bytes, CacheLaw, CachePart, Cores, Curve, Evidence, Habits, Interference,
+    Job, MachineId, Profile, Seconds, Traits, WayCurve,
 };
 
 /// A job that keeps less of a core busy than this mostly sleeps.
@@ -73,11 +73,13 @@ impl Predictions {
 
     pub fn expect<'both>(&'both self, job: &'both Job, machine: MachineId) -> Expectation<'both> {
         let measured = self.profiles.get(&(job.app, machine)).map(|profile| {
-            let Traits { size, habits } = profile.traits(job);
+            let Traits { size, timed_on, habits } = profile.traits(job);
             Expectation {
                 curve: profile.curve.as_ref().map(|curve| (curve, size)),
+                timed_on,
                 cache: profile.ways.as_ref().map(CacheResponse::Measured),
                 has_met_others: profile.has_met_others,
+                is_rigid: profile.is_rigid,
                 habits: habits.for_job(job),
             }
         });
@@ -97,10 +99,14 @@ impl Predictions {
 pub struct Expectation<'profile> {
     /// The app's curve with the whole cache, and this job's factor on it.
     pub curve: Option<(&'profile Curve, f64)>,
+    /// As in [`Traits`].
+    pub timed_on: Option<Cores>,
     /// `None` when its part of the cache is not known to matter.
     pub cache: Option<CacheResponse<'profile>>,
     /// It was timed beside other jobs, so no slowdown means that none was seen.
     pub has_met_others: bool,
+    /// As in [`Profile`].
+    pub is_rigid: bool,
     pub habits: Habits,
 }
 
@@ -122,6 +128,17 @@ impl Expectation<'_> {
 
     pub fn seconds_on(&self, cores: f64) -> Option<Seconds> {
         self.curve.map(|(curve, size)| curve.at_real(cores) * size)
+    }
+
+    /// If it keeps the cores that it holds.
+    pub fn seconds_in(&self, allocation: &Allocation) -> Option<Seconds> {
+        let (curve, size) = self.curve?;
+        Some(match allocation.own {
+            Some(own) => {
+                curve.stretched(allocation.width, allocation.held.max(own).as_f64()) * size
+            }
+            None => curve.at_real(allocation.real_width()) * size,
+        })
     }
 
     /// Its time with `part` of the cache, relative to that with all of it.

@@ -2,45 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{AppId, Bytes, Cores, Fingerprint, Job, Kernel, Seconds, WayCurve};
-
-/// How an app's time falls with its width.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Curve {
-    /// The time of a job of size 1 on one core.
-    pub one_core: Seconds,
-    /// Amdahl's serial fraction. Above 1, more cores make the app slower.
-    pub serial: f64,
-    /// Times of a job of size 1 that hold as given, in place of the formula. May be infinite.
-    pub given: BTreeMap<Cores, Seconds>,
-}
-
-impl Curve {
-    pub fn amdahl(one_core: Seconds, serial: f64) -> Self {
-        Self { one_core, serial, given: BTreeMap::new() }
-    }
-
-    pub fn at(&self, width: Cores) -> Seconds {
-        self.at_real(width.as_f64())
-    }
-
-    pub fn at_real(&self, cores: f64) -> Seconds {
-        let fitted = || self.one_core * amdahl(self.serial, cores);
-        let given = self.given.get(&Cores(cores as u32)).filter(|_| cores.fract() == 0.0);
-        given.copied().unwrap_or_else(fitted)
-    }
-}
-
-/// Amdahl's law: the time on `cores`, relative to that on one.
-pub fn amdahl(serial: f64, cores: f64) -> f64 {
-    serial + (1.0 - serial) / cores
-}
-
-/// The serial fraction assumed until runs at two widths say otherwise. It is hopeful enough that
-/// a job which holds up the batch gets tried wider, which is how its curve is learned.
-pub fn assumed_serial_fraction(scalable: bool) -> f64 {
-    if scalable { 0.1 } else { 0.5 }
-}
+use super::{AppId, Bytes, Cores, Curve, Fingerprint, Job, Kernel, WayCurve};
 
 /// What a job does with the cores and memory that it is given.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -59,6 +21,8 @@ pub struct Habits {
 pub struct Traits {
     /// The factor on the app's curve.
     pub size: f64,
+    /// The width at which it was last timed. `None` if its size is only that of a typical job.
+    pub timed_on: Option<Cores>,
     pub habits: Habits,
 }
 
@@ -82,6 +46,8 @@ impl Evidence {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Profile {
+    /// Its jobs need a core for each thread, and so are never stretched.
+    pub is_rigid: bool,
     /// `None` until a run has been timed.
     pub curve: Option<Curve>,
     /// How many measurements stand behind the curve.
@@ -107,18 +73,18 @@ pub struct Profile {
 impl Profile {
     pub fn traits(&self, job: &Job) -> Traits {
         let size = self.apparent_size(job.work, job.input);
-        let seen = self
-            .seen
-            .get(&job.fingerprint)
-            .copied()
-            .unwrap_or(Traits { size: 1.0, habits: self.habits });
+        let seen = self.seen.get(&job.fingerprint).copied().unwrap_or(Traits {
+            size: 1.0,
+            timed_on: None,
+            habits: self.habits,
+        });
         // Memory may grow with the input, and guessing too little costs far more than too much.
         let growth = job
             .input
             .zip(self.largest_input)
             .map_or(1.0, |(input, largest)| ratio(input, largest).max(1.0));
         let peak_memory = seen.habits.peak_memory.map(|peak| peak * growth);
-        Traits { size: size * seen.size, habits: Habits { peak_memory, ..seen.habits } }
+        Traits { size: size * seen.size, habits: Habits { peak_memory, ..seen.habits }, ..seen }
     }
 
     /// A job's size as far as it shows before the job has run.

@@ -62,9 +62,9 @@ pub enum OrderReason {
 #[serde(rename_all = "snake_case")]
 pub enum WidthReason {
     Fixed,
-    /// Nothing is known of how it scales, and other jobs can use the cores.
+    /// It was never timed on more cores, and other jobs can use them.
     Unknown,
-    /// More cores would not end the batch sooner.
+    /// It was timed on more cores, and they would not end the batch sooner.
     Efficient,
     /// No other job can use these cores.
     Spare,
@@ -82,6 +82,14 @@ pub enum WidthReason {
     Kept,
     /// Cores were moved among the jobs, for those that would end last.
     Rebalanced,
+    /// It is wider than its likeliest length calls for, in case it turns out long.
+    Hedged,
+    /// It has more threads than cores, so that it can use cores that come free.
+    Stretched,
+    /// It was to be stretched, but more threads might not fit its part of the memory.
+    Unstretched,
+    /// Timing it at this width may make later runs faster.
+    Explores,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

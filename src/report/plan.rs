@@ -109,7 +109,7 @@ impl<'plan> PlanReport<'plan> {
                 command: batch.specs[stint.job].display(),
                 node: &cluster.nodes[allocation.node].name,
                 machine: &cluster.machines[cluster.machine_for(allocation)],
-                cores: allocation.held.max(allocation.width),
+                cores: allocation.held.max(allocation.granted()),
                 width: allocation.width,
                 cpus: allocation.cpus.as_ref(),
                 core_share: allocation.portion,

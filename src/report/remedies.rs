@@ -122,7 +122,9 @@ fn regrant_in_words(
         allocation.cache.and_then(|share| share.class()).map_or(0, |class| class.mask.ways());
     let cpus = allocation.cpus.as_ref().map(ToString::to_string).unwrap_or_default();
     Some(match cause {
-        Crowded | Idle | Foreign | Resumed | Cache | Levelled | Regrouped => return None,
+        Crowded | Idle | Foreign | Resumed | Cache | Levelled | Regrouped | Lent | Recalled => {
+            return None;
+        }
         MoreCores => {
             ("more_cores", format!("gets {} cores, as it has threads for them", allocation.held))
         }

@@ -108,7 +108,7 @@ pub fn reason<'name>(reason: Reason, name_of: impl Fn(JobId) -> &'name str) -> S
     };
     let width = match reason.width {
         WidthReason::Fixed => "its width is fixed".to_owned(),
-        WidthReason::Unknown => "narrow, as its scaling is unknown".to_owned(),
+        WidthReason::Unknown => "narrow, as it was never timed on more cores".to_owned(),
         WidthReason::Efficient => "narrow, as more cores would not end the batch sooner".to_owned(),
         WidthReason::Spare => "wide, as no other job can use those cores".to_owned(),
         WidthReason::Urgent(narrow) => {
@@ -119,6 +119,12 @@ pub fn reason<'name>(reason: Reason, name_of: impl Fn(JobId) -> &'name str) -> S
         }
         WidthReason::Room => "with room for the extra threads that it runs".to_owned(),
         WidthReason::Sleeps => "sharing its cores, as it mostly sleeps".to_owned(),
+        WidthReason::Hedged => "wide, in case it turns out long and holds up the batch".to_owned(),
+        WidthReason::Stretched => {
+            "with more threads than cores, to use those that come free".to_owned()
+        }
+        WidthReason::Unstretched => "narrow, as more threads might not fit in memory".to_owned(),
+        WidthReason::Explores => "at a new width, to learn how it scales".to_owned(),
         WidthReason::Kept => "as wide as before".to_owned(),
         WidthReason::Rebalanced => "with cores moved to the jobs that would end last".to_owned(),
         WidthReason::Divided => "on its part of the cores".to_owned(),

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::Scheduler;
+use crate::learn::assumed_curve;
 use crate::model::{
     Action, Answer, CheckpointCause, Checkpointing, Cores, Curve, Halt, IdVec, Job, JobId, NodeId,
-    OrderReason, Outcome, Parting, Savings, Seconds, Silence, Status, assumed_serial_fraction,
+    OrderReason, Outcome, Parting, Savings, Seconds, Silence, Status,
 };
 use crate::policy::order::Task;
 
@@ -62,7 +63,7 @@ impl Checkpoints {
         Self {
             savers: jobs.values().take_while(|_| has_any).map(saver).collect(),
             due: BTreeSet::new(),
-            assumed: Curve::amdahl(Seconds(1.0), assumed_serial_fraction(true)),
+            assumed: assumed_curve(true).clone(),
         }
     }
 

@@ -154,7 +154,16 @@ impl Scheduler<'_> {
             vacancy.take(held, memory, task.expectation.habits.load);
             drop(task);
             (choosy, most) = (true, most - 1);
-            let allocation = Allocation::new(width, [(node, held)]);
+            let threads = if held == width { self.threads_for(job, node, width) } else { width };
+            let (allocation, width_reason) = match width_reason {
+                _ if threads > width => {
+                    (Allocation::stretched(node, width, threads), WidthReason::Stretched)
+                }
+                WidthReason::Stretched => {
+                    (Allocation::new(width, [(node, held)]), WidthReason::Unstretched)
+                }
+                reason => (Allocation::new(width, [(node, held)]), reason),
+            };
             let region = self.possible_cpus(job, node, width);
             self.start(job, allocation, region.as_ref(), Reason::new(order, width_reason));
             // Its clients have just become ready.
@@ -165,7 +174,11 @@ impl Scheduler<'_> {
                 break;
             }
         }
-        waiting.map_or(Seconds::NEVER, |(_, reservation)| reservation.start)
+        let Some((job, reservation)) = waiting else { return Seconds::NEVER };
+        let planned = self.queue.intent(job).start.filter(|&start| start > self.now);
+        let review = reservation.start.min(planned.unwrap_or(Seconds::NEVER));
+        self.planning.review_at(review);
+        review
     }
 
     /// No job can fit, so none need be tried.
@@ -275,10 +288,16 @@ impl Scheduler<'_> {
         if width > free {
             let at_once = widths.widest_within(free).unwrap_or(least);
             let reservation = wait_for(width);
-            if may_wait
-                && reservation.start + task.seconds(width) <= self.now + task.seconds(at_once)
-            {
-                return Fit::Later(reservation);
+            let is_planned = width <= most && !alone && intent.start > Some(self.now);
+            let pays = match reservation.start.is_finite() {
+                // A job must not be left on a sliver of its width for want of a forecast.
+                false => {
+                    width <= self.cores_for_work(vacancy.node) && !alone && at_once.0 * 2 < width.0
+                }
+                true => reservation.start + task.seconds(width) <= self.now + task.seconds(at_once),
+            };
+            if is_planned || pays {
+                return if may_wait { Fit::Later(reservation) } else { Fit::No };
             }
             if !task.seconds(at_once).is_finite() {
                 return Fit::No;
@@ -286,6 +305,8 @@ impl Scheduler<'_> {
             (width, reason) = (at_once, WidthReason::AllThatIsFree);
         } else if let Some(wider) =
             self.spread(task, vacancy.node, (free, vacancy.openings)).filter(|&wider| wider > width)
+            // A plan takes all cores for those of one node, and sees only the jobs that have arrived.
+            && (self.pools.len() > 1 || task.is_known())
         {
             (width, reason) = (wider, WidthReason::Spare);
         }

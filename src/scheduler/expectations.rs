@@ -86,6 +86,11 @@ impl Scheduler<'_> {
         }
         let running = &self.running[&job];
         let task = self.task_on(job, self.cluster.machine_for(&running.allocation));
-        Some(running.end(self.now, task.expectation.seconds(running.allocation.width)?))
+        let whole = task.expectation.seconds_in(&running.allocation)?;
+        let Some(cores) = running.stretched_on(self.now) else {
+            return Some(running.end(self.now, whole));
+        };
+        let so_far = task.seconds_stretched(running.allocation.width, cores);
+        Some(self.now + (running.end(self.now, so_far) - self.now) * (whole / so_far))
     }
 }

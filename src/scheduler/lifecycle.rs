@@ -25,8 +25,7 @@ impl Scheduler<'_> {
             self.book(job, &mut allocation, region, habits);
         }
         let expectation = self.task_on(job, self.cluster.machine_for(&allocation)).expectation;
-        let expected =
-            expectation.seconds_on(allocation.real_width()).filter(|seconds| seconds.is_finite());
+        let expected = expectation.seconds_in(&allocation).filter(|seconds| seconds.is_finite());
 
         let attempt = AttemptId { job, number: self.queue.start(job) };
         if self.kept_apart.remove(&job) {
@@ -43,6 +42,9 @@ impl Scheduler<'_> {
         running.former_nodes =
             self.checkpoints.of(job).map(|saver| saver.former_nodes.clone()).unwrap_or_default();
         self.running.insert(job, running);
+        if allocation.own.is_some() {
+            self.loans.admit(job, allocation.node);
+        }
         if self.jobs[job].is_service() {
             self.queue.release_dependents(job);
         }
@@ -225,10 +227,8 @@ impl Scheduler<'_> {
         let machine = machine.unwrap_or(self.pools[running.allocation.node].machine);
         let pool = &self.pools[running.allocation.node];
         let has_holds = pool.jobs.iter().any(|other| self.running[other].held_back.is_some());
-        let outcome = &match self.settings.timeshare {
-            Some(settings) => running.net_of_turns(self.now, outcome, settings.method),
-            None => *outcome,
-        };
+        let outcome =
+            &running.net_of_pauses(self.now, outcome, self.settings.timeshare.map(|it| it.method));
         let lessons = match has_holds || pool.held_back_at >= Some(running.started) {
             true => running.lessons_of_holds(outcome, machine),
             false => running.lessons(outcome, machine),
@@ -243,6 +243,9 @@ impl Scheduler<'_> {
             self.leave_crowd(job);
         }
         let mut leaving = self.running.remove(&job).expect("the job is running");
+        if leaving.allocation.own.is_some() {
+            self.loans.dismiss(job, leaving.allocation.node);
+        }
         if let Some(line) = &mut self.line {
             line.release(job, leaving.due);
         }

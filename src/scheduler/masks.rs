@@ -46,6 +46,7 @@ impl Scheduler<'_> {
                 }
                 continue;
             }
+            self.running_mut(job).note_told();
             for action in self.actions.iter_mut().filter(|action| action.job() == Some(job)) {
                 if let Action::Start { allocation, .. } | Action::Regrant { allocation, .. } =
                     action

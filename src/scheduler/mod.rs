@@ -8,6 +8,7 @@ mod dispatch;
 mod expectations;
 mod in_line;
 mod lifecycle;
+mod loans;
 mod masks;
 mod matches;
 mod moves;
@@ -70,6 +71,7 @@ pub struct Scheduler<'batch> {
     /// Taken out while it asks the scheduler about jobs.
     line: Option<Box<Line>>,
     running: BTreeMap<JobId, Box<Running>>,
+    loans: loans::Loans,
     ramps: Ramps,
     sleepers: Sleepers,
     /// When running jobs reach their timeouts. Paused jobs are not here.
@@ -155,6 +157,7 @@ impl<'batch> Scheduler<'batch> {
                 .map(|(id, node)| Pool::new(node, cluster.machine_of(id)))
                 .collect(),
             running: BTreeMap::new(),
+            loans: loans::Loans::default(),
             ramps: Ramps::default(),
             sleepers: Sleepers::default(),
             deadlines: BTreeSet::new(),
@@ -244,6 +247,7 @@ impl<'batch> Scheduler<'batch> {
             self.start_returning();
             self.end_services_if_due();
             (0..self.queue.admit(now)).for_each(|_| self.planning.earn());
+            self.recall_loans();
             if adjusts_holdings && !self.settings.is_plan() {
                 self.pools.ids().for_each(|node| self.settle_room(node));
             }
@@ -257,6 +261,7 @@ impl<'batch> Scheduler<'batch> {
             self.sleepers = Sleepers::default();
             timer = timer.min(self.rebalance_where_due());
             self.end_services_if_in_the_way();
+            self.lend_idle_cores();
             for node in self.pools.ids().take_while(|_| adjusts_holdings) {
                 self.fill_big_cores(node);
                 self.regroup(node);

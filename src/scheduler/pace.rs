@@ -18,12 +18,12 @@ pub struct Pace {
     /// Within `span`.
     units: f64,
     counted: bool,
-    stretches: BTreeMap<Company, Stretch>,
+    legs: BTreeMap<Company, Leg>,
     latest: Company,
 }
 
 #[derive(Default)]
-struct Stretch {
+struct Leg {
     seconds: Seconds,
     units: f64,
     steps: u32,
@@ -43,14 +43,13 @@ impl Pace {
             return;
         }
         self.units += progress.units();
-        let has_place =
-            self.stretches.len() < MOST_COMPANIES || self.stretches.contains_key(&company);
+        let has_place = self.legs.len() < MOST_COMPANIES || self.legs.contains_key(&company);
         if since <= before && has_place {
-            let stretch = self.stretches.entry(company.clone()).or_default();
-            stretch.seconds += now - before;
-            stretch.units += progress.units();
-            stretch.steps += 1;
-            stretch.visits += u32::from(stretch.visits == 0 || company != self.latest);
+            let leg = self.legs.entry(company.clone()).or_default();
+            leg.seconds += now - before;
+            leg.units += progress.units();
+            leg.steps += 1;
+            leg.visits += u32::from(leg.visits == 0 || company != self.latest);
             self.latest = company;
         }
     }
@@ -62,11 +61,9 @@ impl Pace {
         // A change in the instruction rate may be a change of phase, unless it comes and goes.
         let fewest_visits = if self.counted { 2 } else { 1 };
         let unsignalled = (elapsed - (last - first)).max(Seconds::ZERO);
-        let runs: Vec<_> = (self.stretches.iter())
-            .filter(|(_, stretch)| stretch.steps >= FEWEST_STEPS && stretch.visits >= fewest_visits)
-            .map(|(company, stretch)| {
-                (company, unsignalled + stretch.seconds * (self.units / stretch.units))
-            })
+        let runs: Vec<_> = (self.legs.iter())
+            .filter(|(_, leg)| leg.steps >= FEWEST_STEPS && leg.visits >= fewest_visits)
+            .map(|(company, leg)| (company, unsignalled + leg.seconds * (self.units / leg.units)))
             .collect();
         if runs.len() < 2 { Vec::new() } else { runs }
     }
@@ -77,11 +74,11 @@ mod tests {
     use super::*;
 
     /// A second of start-up, and then a sample every tenth of a second, at half speed in company.
-    fn watch(signal: fn(f64) -> Progress, stretches: &[(u32, u32)]) -> Vec<(usize, f64)> {
+    fn watch(signal: fn(f64) -> Progress, legs: &[(u32, u32)]) -> Vec<(usize, f64)> {
         let (mut pace, mut now) = (Pace::default(), Seconds(1.0));
         pace.observe(Seconds(0.5), signal(0.0), Vec::new(), Seconds::ZERO);
         pace.observe(now, signal(1.0), Vec::new(), Seconds::ZERO);
-        for &(neighbours, samples) in stretches {
+        for &(neighbours, samples) in legs {
             let since = now;
             for _ in 0..samples {
                 now += Seconds(0.1);

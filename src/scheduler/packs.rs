@@ -3,8 +3,8 @@
 
 use std::cmp::Reverse;
 
+use super::Scheduler;
 use super::queue::Intent;
-use super::{Scheduler, WayRule};
 use crate::model::{Bytes, Cores, JobId, NodeId, OrderReason, Reason, Seconds, WidthReason};
 use crate::policy::rebalance::{Pace, Runner};
 
@@ -16,7 +16,7 @@ impl Scheduler<'_> {
         let is_plain = settings.line.is_none()
             && settings.timeshare.is_none()
             && !(settings.starts_together() || settings.exclusive || settings.slots.is_some())
-            && !matches!(settings.ways, WayRule::Confined(_))
+            && !settings.is_trial()
             && !(self.minds_cache || self.has_targets || self.predictions.has_interference());
         let may_pack = settings.hazard.exists() && is_plain && self.pools.len() == 1;
         let jobs = || self.jobs.iter().filter(|&(id, _)| !self.queue.has_finished(id));

@@ -13,6 +13,10 @@ pub struct Intent {
     /// Lower goes first. Zero is for services.
     pub rank: u32,
     pub width: Cores,
+    /// More than `width` if it is to be stretched.
+    pub threads: Cores,
+    /// When it should start. `None` until a plan has seen it.
+    pub start: Option<Seconds>,
     pub reason: Reason,
     /// See [`crate::policy::order::Task::guess`].
     pub guess: Seconds,
@@ -67,6 +71,8 @@ impl Queue {
             intent: Intent {
                 rank: if job.is_service() { 0 } else { id.0 + 1 },
                 width: job.widths.narrowest(),
+                threads: Cores::ZERO,
+                start: None,
                 reason: Reason::new(
                     OrderReason::Listed,
                     if job.widths.is_fixed() { WidthReason::Fixed } else { WidthReason::Unknown },

@@ -1,24 +1,29 @@
 //! Asks the policies for an order and for widths, as often as the batch's size allows.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use super::Scheduler;
 use super::queue::Intent;
-use crate::model::{Action, Cores, JobId, MachineId, NodeId, Reason, Seconds};
+use crate::model::{Action, Cores, JobId, MachineId, NodeId, Seconds};
 use crate::policy::order::{Task, guess_unknown_times, rank};
 use crate::policy::pair::Mix;
-use crate::policy::split::{Capacity, Underway, plan};
+use crate::policy::split::{Capacity, Request, Step, Underway, plan};
 
 /// Each job that ends pays for planning this many others. So the last few are planned afresh at
 /// every event, and the cost per job is the same in a batch of any size.
 const STEPS_EARNED_PER_JOB: usize = 16;
 /// Enough for a small batch never to go without a fresh plan.
 const STEPS_AT_START: usize = 4096;
-/// A local search is paid for by this many jobs, beyond the searches that any batch may have.
-const SEARCH_PRICE: usize = 16;
-const SEARCHES_AT_START: usize = 256;
-/// Each step of a search looks at the running jobs too.
-const MOST_SEARCHED: usize = 128;
+/// Searching and hedging have a budget of their own, in placements of a task. Each job earns about a
+/// fifth of a millisecond's worth, beyond what any batch may have.
+const EFFORT_EARNED_PER_JOB: usize = 4000;
+const EFFORT_AT_START: usize = 3_000_000;
+/// What is saved is shared among the plans to come: one for each job that waits, within these bounds.
+/// The first plan, which decides the most, gets the largest share.
+const EFFORT_SHARES: RangeInclusive<usize> = 10..=50;
+/// A search for good neighbours is not begun unless it can try so many layouts.
+const LEAST_TRIES: usize = 500;
 /// A plan of more than [`STEPS_AT_START`] jobs that only confirms the last makes the next this much dearer.
 const MARKUP_FOR_NO_NEWS: usize = 4;
 
@@ -28,7 +33,9 @@ pub struct Budget {
     steps: usize,
     /// What the last plan took, less the jobs that have ended since.
     price: usize,
-    searches: usize,
+    effort: usize,
+    /// When the plan expected a job to start that is still waiting.
+    review: Seconds,
 }
 
 impl Default for Budget {
@@ -38,7 +45,8 @@ impl Default for Budget {
             is_ranked: false,
             steps: STEPS_AT_START,
             price: 0,
-            searches: SEARCHES_AT_START * SEARCH_PRICE,
+            effort: EFFORT_AT_START,
+            review: Seconds::NEVER,
         }
     }
 }
@@ -48,9 +56,18 @@ impl Budget {
         self.outdated = true;
     }
 
+    pub fn review_at(&mut self, time: Seconds) {
+        self.review = self.review.min(time);
+    }
+
+    fn effort_for(&self, waiting: usize) -> usize {
+        let plans = if self.price == 0 { 0 } else { waiting };
+        self.effort.min(EFFORT_AT_START) / plans.clamp(*EFFORT_SHARES.start(), *EFFORT_SHARES.end())
+    }
+
     pub fn earn(&mut self) {
         self.outdated = true;
-        self.searches += 1;
+        self.effort += EFFORT_EARNED_PER_JOB;
         self.steps += STEPS_EARNED_PER_JOB;
         self.price = self.price.saturating_sub(1);
     }
@@ -65,10 +82,17 @@ impl Scheduler<'_> {
             return;
         }
         let budget = &mut self.planning;
+        budget.outdated |= budget.review <= self.now;
         if !budget.outdated || budget.steps < budget.price || self.queue.is_finished() {
             return;
         }
-        budget.outdated = false;
+        // Jobs wait, but none could start whatever the plan said.
+        let is_futile =
+            self.queue.unfinished_count() > self.running.len() && self.queue.ready().len() == 0;
+        if is_futile && budget.price > 0 {
+            return;
+        }
+        (budget.outdated, budget.review) = (false, Seconds::NEVER);
         budget.steps -= budget.price;
 
         let mut unfinished = self.queue.unfinished().to_vec();
@@ -82,28 +106,34 @@ impl Scheduler<'_> {
         let mut ranking = rank(&tasks);
         if self.line.is_some() {
             ranking.order.sort_unstable();
+        } else if self.is_one_at_a_time() {
+            ranking.order.sort_unstable_by_key(|&index| tasks[index].id);
         }
-        // A line keeps its own order, and a stream of arrivals must not be searched at every event.
-        // Nor is a list worth searching that packs are about to replace.
+        let may_reorder = self.line.is_none() && !self.is_one_at_a_time();
+        // A list is not worth searching that packs are about to replace.
         let may_pack = self.minds_cache
             && self.running.is_empty()
             && self.pools.len() == 1
             && tasks.len() <= self.largest_node.0 as usize;
-        let may_search = self.line.is_none()
-            && self.planning.searches >= SEARCH_PRICE
-            && tasks.len() <= MOST_SEARCHED
-            && !(may_pack && self.queue.ready().len() == self.queue.unfinished_count());
+        let is_doomed = may_pack && self.queue.ready().len() == self.queue.unfinished_count();
+        let waiting = underway.iter().filter(|underway| underway.is_none()).count();
+        let most = if is_doomed { 0 } else { self.settings.most_effort.unwrap_or(usize::MAX) };
+        let effort = self.planning.effort_for(waiting).min(most);
         let interference = self.predictions.interference(self.pools[NodeId(0)].machine);
         let mix = interference.map(|interference| Mix::new(interference, &tasks));
-        let plan = plan(
-            &tasks,
-            &underway,
-            &ranking,
-            self.capacity(),
-            // A search takes all jobs to be neighbours, as they are only on one node.
-            interference.zip(mix.as_ref()).filter(|_| self.pools.len() == 1),
-            may_search,
-        );
+        // A search takes all jobs to be neighbours, as they are only on one node.
+        let may_mind = self.pools.len() == 1 && may_reorder && effort >= LEAST_TRIES * tasks.len();
+        let plan = plan(&Request {
+            tasks: &tasks,
+            underway: &underway,
+            ranking: &ranking,
+            capacity: self.capacity(),
+            earlier: self.earlier_steps(&tasks),
+            neighbours: interference.zip(mix.as_ref()).filter(|_| may_mind),
+            may_reorder,
+            may_stretch: self.may_stretch(),
+            effort,
+        });
         let hunch = self.predictions.hunch.as_deref().filter(|_| interference.is_none());
         let (interference, mix) =
             (interference.or(hunch), mix.or(hunch.map(|hunch| Mix::new(hunch, &tasks))));
@@ -112,12 +142,14 @@ impl Scheduler<'_> {
             (mix, end)
         });
 
-        let intent = |(&(index, width, reason), rank): (&(usize, Cores, Reason), u32)| {
-            let (task, downstream) = (&tasks[index], ranking.downstream[index]);
-            let kind =
-                interference.and_then(|known| known.place(task.job.app)).map(|_| task.job.app);
-            (task.id, Intent { rank, width, reason, guess: task.guess, downstream, kind })
-        };
+        let intent =
+            |(&Step { task: index, width, threads, start, reason }, rank): (&Step, u32)| {
+                let (task, downstream) = (&tasks[index], ranking.downstream[index]);
+                let kind =
+                    interference.and_then(|known| known.place(task.job.app)).map(|_| task.job.app);
+                let (start, guess) = (Some(self.now + start), task.guess);
+                (task.id, Intent { rank, width, threads, start, reason, guess, downstream, kind })
+            };
         let intents: Vec<(JobId, Intent)> = plan.steps.iter().zip(1..).map(intent).collect();
         let end = Some(self.now + plan.length).filter(|end| {
             end.is_finite()
@@ -130,10 +162,29 @@ impl Scheduler<'_> {
         }
         drop(tasks);
         self.planning.price = price;
-        self.planning.searches -= if plan.was_searched { SEARCH_PRICE } else { 0 };
+        self.planning.effort = self.planning.effort.saturating_sub(plan.effort);
         (self.mixing, self.listed_length) = (mixing, plan.length);
         self.queue.adopt(intents);
         self.actions.push(Action::Forecast(end));
+    }
+
+    /// No order can then end the batch sooner, and users count on that of their list.
+    fn is_one_at_a_time(&self) -> bool {
+        let has_one_core = self.pools.len() == 1 && self.largest_node == Cores::ONE;
+        self.settings.slots.map_or(has_one_core, |slots| slots == 1) && !self.queue.is_stream()
+    }
+
+    /// What the last plan had in mind for the tasks that still wait, if it had seen them all.
+    fn earlier_steps(&self, tasks: &[Task<'_>]) -> Option<Vec<Step>> {
+        let waiting =
+            tasks.iter().enumerate().filter(|(_, task)| !self.running.contains_key(&task.id));
+        let mut intents =
+            Vec::from_iter(waiting.map(|(index, task)| (index, self.queue.intent(task.id))));
+        intents.sort_unstable_by_key(|&(index, intent)| (intent.rank, index));
+        let step = |(task, Intent { width, threads, start, reason, .. })| {
+            Some(Step { task, width, threads, start: start? - self.now, reason })
+        };
+        intents.into_iter().map(step).collect()
     }
 
     /// Whether a plan has the jobs that wait in the same order, and as wide, as an earlier one had.
@@ -212,14 +263,17 @@ impl Scheduler<'_> {
     fn underway(&self, task: &Task<'_>) -> Option<Underway> {
         let running = self.running.get(&task.id)?;
         // What a running job loses to its part of the cache is already in its pace.
-        let alone = Task { crowding: None, ..task.clone() }.seconds(running.allocation.width);
+        let (threads, stretched_on) = (running.allocation.width, running.stretched_on(self.now));
+        let alone = Task { crowding: None, ..task.clone() }
+            .seconds_stretched(threads, stretched_on.unwrap_or(threads.as_f64()));
         let expected = Some(alone).filter(|seconds| seconds.is_finite());
         let expected = expected.unwrap_or(Seconds::ZERO);
         let remaining = match task.crowding {
             Some(_) => running.end(self.now, expected) - self.now,
             None => running.remaining(self.now, expected),
         };
-        Some(Underway { held: running.allocation.held, remaining })
+        let (held, done) = (running.allocation.held - running.loan(), running.done(self.now));
+        Some(Underway { held, threads, stretched_on, done, remaining, load: running.load() })
     }
 
     fn capacity(&self) -> Capacity {

@@ -53,7 +53,7 @@ impl Scheduler<'_> {
     fn want(&self, job: JobId) -> Cores {
         let running = &self.running[&job];
         let least = self.jobs[job].target().map_or(Cores::ZERO, |_| running.allocation.width);
-        running.appetite.need().max(least)
+        running.need().max(least)
     }
 
     /// What it wants, within what it may have.
@@ -72,6 +72,7 @@ impl Scheduler<'_> {
         if wanted < running.allocation.held {
             self.pools[running.allocation.node].reduce(&mut running.allocation, wanted);
             self.announce(job, RegrantCause::Idle);
+            self.planning.outdate();
         }
     }
 
@@ -145,6 +146,7 @@ impl Scheduler<'_> {
     }
 
     pub(super) fn announce(&mut self, job: JobId, cause: RegrantCause) {
+        self.running_mut(job).note_told();
         let Running { attempt, allocation, .. } = &*self.running[&job];
         self.pools[allocation.node].has_changed |= cause.is_move() || cause == RegrantCause::Idle;
         self.actions.push(Action::Regrant {

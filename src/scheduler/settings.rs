@@ -42,6 +42,8 @@ pub struct Settings {
     /// And on another node. `None` if the driver cannot move jobs there.
     pub migration_cost: Option<Seconds>,
     pub seed: u64,
+    /// The most placements that one plan may spend on searching and hedging, beyond its least.
+    pub most_effort: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -81,6 +83,10 @@ impl Settings {
             || self.pair.is_some()
             || self.place.is_some()
             || self.takes_whole_sites()
+    }
+
+    pub(super) fn is_trial(&self) -> bool {
+        matches!(self.ways, WayRule::Confined(_))
     }
 
     /// No job is sampled, and none teaches anything.

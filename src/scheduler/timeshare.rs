@@ -194,7 +194,7 @@ impl Scheduler<'_> {
         self.disarm_timeout(job);
         self.leave_crowd(job);
         let running = self.running.get_mut(&job).expect("a pool lists running jobs");
-        running.stop_clock(self.now);
+        running.pause(self.now);
         running.evicted = true;
         self.pools[running.allocation.node].reduce(&mut running.allocation, Cores::ZERO);
         self.actions.push(Action::Switch { attempt: running.attempt, allocation: None });

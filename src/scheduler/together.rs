@@ -3,8 +3,8 @@
 //! The jobs of a pack get cores and ways so that they end together. A list cannot do that, but it
 //! leaves no core waiting for a straggler.
 
+use super::Scheduler;
 use super::rounds::Pack;
-use super::{Scheduler, WayRule};
 use crate::model::{Cache, JobId, OrderReason, Seconds};
 use crate::policy::split::shares::packs;
 
@@ -36,7 +36,7 @@ impl Scheduler<'_> {
         // A pack with a service in it would never end.
         let is_limited =
             self.settings.exclusive || self.open_slots() < count || !self.services.is_empty();
-        let is_trial = matches!(self.settings.ways, WayRule::Confined(_));
+        let is_trial = self.settings.is_trial();
         if !(can_split || self.minds_cache) || !is_whole_batch || is_limited || is_trial {
             return None;
         }

@@ -31,6 +31,8 @@ pub struct Scenario<'batch> {
     pub known: (Vec<Measurement>, Trust),
     /// Profile first, within this budget or the default one.
     pub profiling: Option<Option<Seconds>>,
+    /// How often the batch is run in a row. Each run learns from those before.
+    pub runs: u32,
     pub move_cost: Seconds,
     pub migration_cost: Seconds,
     pub failures: &'batch Failures,
@@ -58,17 +60,38 @@ impl Scenario<'_> {
         }
     }
 
+    /// Gives the last run, whose summary has the figures of those before.
     pub fn run(
         &self,
         settings: Settings,
         noise: Noise,
         observer: Observer<'_>,
     ) -> (Schedule, Summary) {
-        let (rows, profiling) = match self.profiling {
+        let (mut rows, profiling) = match self.profiling {
             Some(budget) => self.profile(budget, noise),
             None => (self.known.0.clone(), Seconds::ZERO),
         };
-        let mut knowledge = Knowledge::new(self.jobs, self.apps, self.cluster, rows, self.known.1);
+        let mut last = self.run_once(settings, noise, observer, (&mut rows, profiling));
+        for run in 1..self.runs {
+            let (noise, mut earlier_runs) = (Noise { run, ..noise }, last.1.earlier_runs);
+            earlier_runs.push(last.1.figures);
+            last = self.run_once(settings, noise, observer, (&mut rows, Seconds::ZERO));
+            last.1.earlier_runs = earlier_runs;
+        }
+        last
+    }
+
+    /// Adds what it measures to `rows`, if another run is to come.
+    fn run_once(
+        &self,
+        settings: Settings,
+        noise: Noise,
+        observer: Observer<'_>,
+        (rows, profiling): (&mut Vec<Measurement>, Seconds),
+    ) -> (Schedule, Summary) {
+        let mut knowledge =
+            Knowledge::new(self.jobs, self.apps, self.cluster, rows.clone(), self.known.1);
+        let teaches = noise.run + 1 < self.runs && self.known.1 == Trust::Learned;
         let wait_less = |job: &Job| Job {
             arrival: (job.arrival - profiling).max(Seconds::ZERO),
             ..job.clone()
@@ -89,7 +112,9 @@ impl Scenario<'_> {
         schedule.losses = simulate(scheduler, &mut truth, physics, |now, action, news| {
             schedule.note(now, &action, observer);
             if let Action::Learn(lesson) = action {
-                news.extend(knowledge.learn(&lesson).1);
+                let (row, fits) = knowledge.learn(&lesson);
+                news.extend(fits);
+                rows.extend(teaches.then_some(row));
             }
         });
         schedule.report(observer);

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::batch::Scenario;
 use super::telemetry::Signal;
-use super::truth::{Noise, Stretch, Truth};
+use super::truth::{Leg, Noise, Truth};
 use crate::model::{
     Allocation, AppId, AttemptId, Checkpointing, Cores, IdVec, Interference, Job, JobId, NodeId,
-    Phase, Seconds, Structure,
+    Phase, Seconds, Structure, USUAL_STRETCH_COST, stretch_factor,
 };
 
 /// A service keeps as many threads awake as leave each of them this busy.
@@ -53,7 +53,7 @@ impl<'run> Behaviour<'run> {
         structure: &Structure,
         number: usize,
         allocation: &Allocation,
-    ) -> Option<Stretch> {
+    ) -> Option<Leg> {
         let phases = self.phases.entry(job).or_insert_with(|| structure.phases());
         let Some(phase) = phases.get(number) else {
             self.phases.remove(&job);
@@ -62,18 +62,21 @@ impl<'run> Behaviour<'run> {
         let at_width = phase.seconds(allocation.width);
         let seconds = if allocation.usable() < allocation.width {
             phase.seconds(allocation.usable())
+                * allocation
+                    .own
+                    .map_or(1.0, |_| stretch_penalty(allocation.width, allocation.usable()))
         } else {
             at_width
         };
         let threads = if at_width > Seconds::ZERO { phase.work() / at_width } else { 0.0 };
         if number == 0 {
-            self.alone[job] = phases.iter().map(|phase| phase.seconds(allocation.width)).sum();
+            self.alone[job] = phases.iter().map(|phase| phase.seconds(allocation.granted())).sum();
         }
-        Some(Stretch::new(seconds, threads))
+        Some(Leg::new(seconds, threads))
     }
 
     /// Threads that lack a core share those that there are.
-    fn measured(&mut self, id: JobId, number: usize, allocation: &Allocation) -> Option<Stretch> {
+    fn measured(&mut self, id: JobId, number: usize, allocation: &Allocation) -> Option<Leg> {
         let original = &self.scenario.jobs[self.originals[id]];
         let apps = original.script().map_or(&[][..], |script| &script.phases);
         match apps.get(number) {
@@ -94,16 +97,30 @@ impl<'run> Behaviour<'run> {
                 * (1.0 / apps.len().max(1) as f64)
         };
         let seconds = time_as(job.app);
+        let stretched = |cores: Cores| {
+            let Some((curve, _)) = expectation.curve.filter(|_| cores < allocation.width) else {
+                return stretch_penalty(allocation.width, cores);
+            };
+            let least = curve.at(cores).max(curve.at(allocation.width))
+                * stretch_penalty(allocation.width, cores);
+            curve.stretched(allocation.width, cores.as_f64()).max(least)
+                / curve.at(allocation.width)
+        };
+        let (at_first, slowdown) = match allocation.own {
+            Some(own) => (stretched(own), stretched(allocation.usable())),
+            None => (1.0, (threads / allocation.usable().as_f64()).max(1.0)),
+        };
         self.alone[id] =
             if apps.is_empty() { seconds } else { apps.iter().copied().map(time_as).sum() };
-        Some(Stretch::new(seconds * (threads / allocation.usable().as_f64()).max(1.0), threads))
+        self.alone[id] = self.alone[id] * at_first;
+        Some(Leg::new(seconds * slowdown, threads))
     }
 
     /// Also gives the load. Unlike other jobs, a service starts more threads when it needs them.
-    fn serving(&self, id: JobId, number: usize, allocation: &Allocation) -> (Stretch, Option<f64>) {
+    fn serving(&self, id: JobId, number: usize, allocation: &Allocation) -> (Leg, Option<f64>) {
         let (job, width) = (self.job(id), allocation.width);
         let Some(script) = job.script().filter(|script| !script.load.is_empty()) else {
-            return (Stretch::endless(width.as_f64()), None);
+            return (Leg::endless(width.as_f64()), None);
         };
         let load = script.load[number % script.load.len()];
         let most = job
@@ -112,7 +129,7 @@ impl<'run> Behaviour<'run> {
             .unwrap_or(width);
         let threads = (width.as_f64() * load / COMFORTABLE_LOAD).min(most.as_f64());
         let seconds = script.period * (1.0 / script.load.len() as f64);
-        (Stretch { seconds, threads, is_by_the_clock: true }, Some(load))
+        (Leg { seconds, threads, is_by_the_clock: true }, Some(load))
     }
 
     /// With no neighbours, relative to its width on the machine that suits it best.
@@ -133,19 +150,19 @@ impl<'run> Behaviour<'run> {
     }
 }
 
+/// Stretching is never simulated as cheaper than it is assumed to be.
+fn stretch_penalty(threads: Cores, cores: Cores) -> f64 {
+    stretch_factor(USUAL_STRETCH_COST, threads.as_f64(), cores.as_f64())
+}
+
 impl Truth for Behaviour<'_> {
     fn app(&self, job: JobId) -> AppId {
         self.job(job).app
     }
 
-    fn phase(
-        &mut self,
-        attempt: AttemptId,
-        number: usize,
-        allocation: &Allocation,
-    ) -> Option<Stretch> {
+    fn phase(&mut self, attempt: AttemptId, number: usize, allocation: &Allocation) -> Option<Leg> {
         let id = attempt.job;
-        let (stretch, load) = match self.scenario.structures[self.originals[id]] {
+        let (leg, load) = match self.scenario.structures[self.originals[id]] {
             _ if self.job(id).is_service() => self.serving(id, number, allocation),
             Some(structure) => (self.structured(id, structure, number, allocation)?, None),
             None => (self.measured(id, number, allocation)?, None),
@@ -156,11 +173,15 @@ impl Truth for Behaviour<'_> {
                     .map(|signal| (id, signal)),
             );
         }
-        let factor = if stretch.is_by_the_clock { 1.0 } else { self.noise.factor(attempt) };
+        let factor = if leg.is_by_the_clock {
+            1.0
+        } else {
+            self.noise.factor(attempt) * self.noise.size_factor(self.originals[id])
+        };
         if number == 0 || self.changes_app(id) {
             self.alone[id] = self.alone[id] * factor;
         }
-        Some(Stretch { seconds: stretch.seconds * factor, ..stretch })
+        Some(Leg { seconds: leg.seconds * factor, ..leg })
     }
 
     fn interference(&self, node: NodeId) -> Option<&Interference> {

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::engine::simulate;
-use super::truth::{Stretch, Truth};
+use super::truth::{Leg, Truth};
 use super::world::Physics;
 use crate::model::{
     Action, Allocation, AppId, AttemptId, Cache, Checkpointing, Cluster, Cores, DenseId, Hazard,
@@ -55,20 +55,18 @@ impl Truth for AsPredicted<'_> {
         self.tasks[job.index()].job.app
     }
 
-    fn phase(
-        &mut self,
-        attempt: AttemptId,
-        number: usize,
-        allocation: &Allocation,
-    ) -> Option<Stretch> {
+    fn phase(&mut self, attempt: AttemptId, number: usize, allocation: &Allocation) -> Option<Leg> {
         let (task, width) = (&self.tasks[attempt.job.index()], allocation.width);
         let expectation = self.predictions.expect(task.job, self.cluster.machine_for(allocation));
         // A job that could never finish is refused before it is planned.
         let with_failures = |work| self.hazard.expected(task.job.checkpointing(), width, work);
-        let expected = expectation.seconds_on(allocation.real_width()).map(with_failures);
+        let expected = expectation.seconds_in(allocation).map(with_failures);
+        let cores = allocation.own.map_or(width, |_| allocation.held).as_f64();
         (number == 0).then(|| match task.job.is_service() {
-            true => Stretch::endless(width.as_f64()),
-            false => Stretch::new(expected.unwrap_or(task.seconds(width)), width.as_f64()),
+            true => Leg::endless(width.as_f64()),
+            false => {
+                Leg::new(expected.unwrap_or(task.seconds_stretched(width, cores)), width.as_f64())
+            }
         })
     }
 

@@ -2,7 +2,7 @@
 
 use super::losses::{Account, Stalls};
 use super::telemetry::{Signal, Telemetry};
-use super::truth::Stretch;
+use super::truth::Leg;
 use crate::model::{
     Allocation, AttemptId, Bytes, Cores, Exit, NodeId, Outcome, Parting, Progress, Sample, Seconds,
 };
@@ -54,7 +54,7 @@ pub struct Process {
     pub origin: AttemptId,
     pub allocation: Allocation,
     pub phase: usize,
-    pub stretch: Stretch,
+    pub leg: Leg,
     pub slowdown: f64,
     pub is_paused: bool,
     /// It does nothing before this, because it is being moved, saved or recovered.
@@ -83,7 +83,7 @@ impl Process {
     pub fn new(
         attempt: AttemptId,
         allocation: Allocation,
-        (Position { origin, phase, left }, stretch): (Position, Stretch),
+        (Position { origin, phase, left }, leg): (Position, Leg),
         now: Seconds,
     ) -> Self {
         Self {
@@ -96,7 +96,7 @@ impl Process {
             saving: None,
             checkpoints: 0,
             unsaved: Seconds::ZERO,
-            stretch,
+            leg,
             slowdown: 1.0,
             is_paused: false,
             stalled_until: now,
@@ -124,15 +124,15 @@ impl Process {
         }
         if worked > Seconds::ZERO {
             self.unsaved += worked;
-            self.left = (self.left - worked / (self.stretch.seconds * self.drag())).max(0.0);
+            self.left = (self.left - worked / (self.leg.seconds * self.drag())).max(0.0);
         }
         if let Some(telemetry) = &mut self.telemetry {
             telemetry.advance(now - since, worked.max(Seconds::ZERO), self.slowdown);
         }
-        let busy = self.stretch.threads.min(self.allocation.usable().as_f64());
+        let busy = self.leg.threads.min(self.allocation.usable().as_f64());
         self.cpu_time += (now - since) * busy;
         self.sample.busy += (now - since).0 * busy;
-        self.sample.runnable += (now - since).0 * self.stretch.threads;
+        self.sample.runnable += (now - since).0 * self.leg.threads;
     }
 
     pub fn stall(&mut self, until: Seconds, account: Account) {
@@ -162,7 +162,7 @@ impl Process {
 
     /// How much longer its phase takes than undisturbed.
     fn drag(&self) -> f64 {
-        if self.stretch.is_by_the_clock {
+        if self.leg.is_by_the_clock {
             1.0
         } else {
             self.slowdown / self.allocation.presence().max(1e-12)
@@ -183,16 +183,16 @@ impl Process {
 
     /// A phase that cannot be run ends at once, and so does the job.
     fn phase_end(&self) -> Seconds {
-        match self.stretch.seconds {
+        match self.leg.seconds {
             _ if self.is_paused => Seconds::NEVER,
             seconds if !seconds.is_finite() => self.updated,
             seconds => self.updated.max(self.stalled_until) + seconds * (self.left * self.drag()),
         }
     }
 
-    pub fn begin_phase(&mut self, stretch: Stretch) {
-        (self.phase, self.stretch, self.left, self.steady_since) =
-            (self.phase + 1, stretch, 1.0, self.updated);
+    pub fn begin_phase(&mut self, leg: Leg) {
+        (self.phase, self.leg, self.left, self.steady_since) =
+            (self.phase + 1, leg, 1.0, self.updated);
     }
 
     pub fn next_sample(&self) -> Seconds {
@@ -236,7 +236,7 @@ impl Process {
     pub fn outcome(&self, killed: bool, parting: Parting) -> Outcome {
         let exit = match parting {
             Parting::Struck => Exit::Lost,
-            _ if self.stretch.seconds.is_finite() => Exit::SUCCESS,
+            _ if self.leg.seconds.is_finite() => Exit::SUCCESS,
             _ => Exit::Code(1),
         };
         Outcome {

@@ -9,7 +9,7 @@ use super::failures::Failures;
 use super::random::stream;
 use super::schedule::{Observer, Schedule};
 use super::summary::{Fate, Summary};
-use super::truth::{Noise, Stretch, Truth};
+use super::truth::{Leg, Noise, Truth};
 use super::world::Physics;
 use crate::model::{
     Allocation, AppId, AttemptId, Bytes, Cluster, Cores, Demand, DenseId, Fingerprint, IdVec,
@@ -159,14 +159,9 @@ impl Truth for AsLogged<'_> {
         self.jobs[job].app
     }
 
-    fn phase(
-        &mut self,
-        attempt: AttemptId,
-        number: usize,
-        allocation: &Allocation,
-    ) -> Option<Stretch> {
+    fn phase(&mut self, attempt: AttemptId, number: usize, allocation: &Allocation) -> Option<Leg> {
         let seconds = || self.replay.log.jobs[attempt.job.index()].run * self.noise.factor(attempt);
-        (number == 0).then(|| Stretch::new(seconds(), allocation.width.as_f64()))
+        (number == 0).then(|| Leg::new(seconds(), allocation.width.as_f64()))
     }
 
     fn interference(&self, node: NodeId) -> Option<&Interference> {

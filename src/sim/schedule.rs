@@ -1,10 +1,11 @@
 //! When and where each simulated job ran.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::losses::Losses;
 use crate::model::{
-    Action, Cores, Exit, IdVec, JobId, NodeId, RegrantCause, Remedies, Seconds, Status,
+    Action, Allocation, Cores, Exit, IdVec, JobId, NodeId, RegrantCause, Remedies, Seconds, Status,
 };
 
 /// What the caller wants of a simulation while it runs.
@@ -46,6 +47,8 @@ pub struct Schedule {
     /// Empty unless the observer asked for them.
     pub actions: Vec<(Seconds, Action)>,
     shares: Vec<(NodeId, Cores)>,
+    /// The cores that stretched jobs have on loan, and since when.
+    loans: BTreeMap<JobId, (Cores, Seconds)>,
     unreported: u64,
 }
 
@@ -76,6 +79,7 @@ impl Schedule {
             losses: Losses::default(),
             actions: Vec::new(),
             shares: Vec::new(),
+            loans: BTreeMap::new(),
             unreported: 0,
         }
     }
@@ -96,18 +100,19 @@ impl Schedule {
                 let shares = first..self.shares.len() as u32;
                 let last = &self.bookings[attempt.job];
                 let goes_on = last.status == Status::Waiting && last.cores > Cores::ZERO;
-                self.moves += u64::from(goes_on && last.cores != allocation.width);
+                self.moves += u64::from(goes_on && last.cores != allocation.granted());
                 self.bookings[attempt.job] = Booking {
                     start: now,
                     first_start: if goes_on { last.first_start } else { now },
                     end: now,
-                    cores: allocation.width,
+                    cores: allocation.granted(),
                     status: Status::Running,
-                    real_cores: allocation.real_width() as f32,
+                    real_cores: allocation.portion.unwrap_or(allocation.granted().as_f64()) as f32,
                     shares,
                 };
             }
             Action::Conclude { attempt, status, exit, retry, .. } => {
+                self.end_loan(now, attempt.job);
                 let booking = &mut self.bookings[attempt.job];
                 let goes_on = retry && (status == Status::Cancelled || exit == Exit::Lost);
                 (booking.end, booking.status) =
@@ -119,10 +124,24 @@ impl Schedule {
                 }
             }
             Action::Drop { job, status } => self.bookings[job].status = status,
+            Action::Regrant {
+                attempt,
+                allocation: Allocation { held, own: Some(own), .. },
+                ..
+            } => {
+                self.end_loan(now, attempt.job);
+                self.loans.insert(attempt.job, (held.saturating_sub(own), now));
+            }
             Action::Regrant { cause, .. } if cause.is_move() || cause == RegrantCause::Idle => {
                 self.moves += 1
             }
             _ => {}
+        }
+    }
+
+    fn end_loan(&mut self, now: Seconds, job: JobId) {
+        if let Some((cores, since)) = self.loans.remove(&job) {
+            self.core_seconds += (now - since).0 * cores.as_f64();
         }
     }
 

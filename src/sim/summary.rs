@@ -28,6 +28,8 @@ pub struct Fate {
 #[derive(Clone, Debug)]
 pub struct Summary {
     pub figures: Figures<f64>,
+    /// If the batch was run several times, those of the runs before this one.
+    pub earlier_runs: Vec<Figures<f64>>,
     pub wait: Percentiles,
     pub flow: Percentiles,
     pub bounded_slowdown: Percentiles,
@@ -140,7 +142,16 @@ impl Summary {
             recovery_time: losses.stalls.recoveries.0,
         };
         let [wait, flow, bounded_slowdown] = [waits, flows, slowdowns].map(Percentiles::of);
-        Self { figures, wait, flow, bounded_slowdown, users, apps, is_endless: losses.is_endless }
+        Self {
+            figures,
+            earlier_runs: Vec::new(),
+            wait,
+            flow,
+            bounded_slowdown,
+            users,
+            apps,
+            is_endless: losses.is_endless,
+        }
     }
 }
 
@@ -153,10 +164,8 @@ pub fn add_at(groups: &mut Vec<Sums>, index: usize, sums: Sums) {
 
 impl Figures<f64> {
     /// Each figure's values in `runs`, boiled down.
-    pub fn across<Value>(runs: &[Summary], boil: impl Fn(&[f64]) -> Value) -> Figures<Value> {
-        let of = |figure: fn(&Self) -> f64| {
-            boil(&Vec::from_iter(runs.iter().map(|run| figure(&run.figures))))
-        };
+    pub fn across<Value>(runs: &[Self], boil: impl Fn(&[f64]) -> Value) -> Figures<Value> {
+        let of = |figure: fn(&Self) -> f64| boil(&Vec::from_iter(runs.iter().map(figure)));
         Figures {
             makespan: of(|run| run.makespan),
             mean_wait: of(|run| run.mean_wait),

@@ -13,12 +13,7 @@ pub trait Truth {
     fn app(&self, job: JobId) -> AppId;
 
     /// The job's phase of this number, as it goes with `allocation` and no neighbours. `None` after the last.
-    fn phase(
-        &mut self,
-        attempt: AttemptId,
-        number: usize,
-        allocation: &Allocation,
-    ) -> Option<Stretch>;
+    fn phase(&mut self, attempt: AttemptId, number: usize, allocation: &Allocation) -> Option<Leg>;
 
     fn interference(&self, node: NodeId) -> Option<&Interference>;
 
@@ -56,7 +51,7 @@ pub trait Truth {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Stretch {
+pub struct Leg {
     /// Infinite if the job cannot run so, and fails.
     pub seconds: Seconds,
     /// The mean number that are runnable.
@@ -65,7 +60,7 @@ pub struct Stretch {
     pub is_by_the_clock: bool,
 }
 
-impl Stretch {
+impl Leg {
     pub fn new(seconds: Seconds, threads: f64) -> Self {
         Self { seconds, threads, is_by_the_clock: false }
     }
@@ -81,7 +76,11 @@ impl Stretch {
 pub struct Noise {
     /// Of the logarithm of a run's time.
     pub deviation: f64,
+    /// Of the logarithm of a job's true size over its stated one, which is the same in every run.
+    pub size_error: f64,
     pub seed: u64,
+    /// How many runs of the batch came before this one.
+    pub run: u32,
 }
 
 impl Noise {
@@ -90,9 +89,15 @@ impl Noise {
         if self.deviation == 0.0 {
             return 1.0;
         }
-        let mut random =
-            stream(self.seed, u64::from(attempt.number) << 32 | u64::from(attempt.job.0));
-        self.draw(&mut random)
+        let seed = self.seed ^ u64::from(self.run) << 48;
+        self.draw(&mut stream(seed, u64::from(attempt.number) << 32 | u64::from(attempt.job.0)))
+    }
+
+    /// Its mean is 1.
+    pub fn size_factor(self, job: JobId) -> f64 {
+        // Attempts count from 1, so this stream is no attempt's.
+        let origin = AttemptId { job, number: 0 };
+        Self { deviation: self.size_error, run: 0, ..self }.factor(origin)
     }
 
     pub fn draw(self, random: &mut ChaCha8Rng) -> f64 {

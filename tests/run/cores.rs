@@ -104,7 +104,9 @@ fn the_largest_input_starts_first() {
     for (name, size) in [("small", 1_000), ("large", 900_000), ("medium", 50_000)] {
         user.write(name, vec![0; size]);
     }
-    user.run(&["-j1", "ls {} >> order", ":::", "small", "large", "medium"]).exits(0);
+    let in_turn = ["--memory", "100M", "--max-memory", "150M"];
+    user.run(&[&in_turn[..], &["ls {} >> order", ":::", "small", "large", "medium"]].concat())
+        .exits(0);
     assert_eq!(user.read("order"), "large\nmedium\nsmall\n");
 }
 

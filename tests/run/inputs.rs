@@ -17,6 +17,7 @@ name = "read-{size}"
 run = "ls {size} >> order"
 sweep = { size = ["small", "medium", "large"] }
 after = "write"
+memory = "100M"
 "#;
 
 fn pipeline() -> User {
@@ -30,7 +31,7 @@ fn pipeline() -> User {
 fn a_job_is_ordered_and_stored_by_the_input_that_it_has_when_it_is_ready() {
     let user = pipeline();
     user.shell("truncate -s 500M small").exits(0);
-    user.run(&["-j1", "jobs.toml"]).exits(0);
+    user.run(&["--max-memory", "150M", "jobs.toml"]).exits(0);
     assert_eq!(user.read("order"), "large\nmedium\nsmall\n");
     let rows = user.json("data export");
     let rows = rows["measurements"].as_array().unwrap().iter().filter(|row| row["app"] == "ls");

@@ -42,4 +42,5 @@ mod targets;
 mod terminal;
 mod timeshare;
 mod user;
+mod widths;
 mod wrap;

@@ -26,6 +26,17 @@ fn a_store_opens_whole_and_takes_more() {
 }
 
 #[test]
+fn a_store_of_version_1_takes_the_runs_of_stretched_jobs() {
+    let user = user_of_a_release();
+    user.write("stretched.csv", "app,cores,seconds,held\nxz,8,30,2.5\n");
+    user.output("data import stretched.csv");
+    let released = user.read("measurements.csv").replace('\n', ",\n").replacen(",\n", ",held\n", 1);
+    let all = user.output("data export");
+    assert!(released.lines().all(|row| all.lines().any(|kept| kept == row)), "{all}");
+    assert!(all.lines().any(|row| row.starts_with("xz,,8,") && row.ends_with(",2.5")), "{all}");
+}
+
+#[test]
 fn a_journal_with_checkpoints_is_read_and_drawn() {
     let user = user_of_a_release();
     let run = user.last_run();

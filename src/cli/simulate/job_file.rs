@@ -95,6 +95,7 @@ pub fn simulate(arguments: &Arguments, page: Option<Destination<'_>>) -> Result<
         truth: Knowledge::new(&batch.jobs, &batch.apps, &cluster, rows, trust).predictions(),
         known,
         profiling: arguments.profile,
+        runs: arguments.runs.unwrap_or(1),
         move_cost: arguments.move_cost,
         migration_cost: arguments.migration_cost,
     };

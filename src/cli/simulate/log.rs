@@ -29,7 +29,12 @@ use crate::sim::summary::Percentiles;
 use crate::sim::{Failures, Noise, Observer};
 
 pub fn simulate(arguments: &Arguments, page: Option<Destination<'_>>) -> Result<SimulationReport> {
-    refuse(&[("--profile", arguments.profile.is_some())], "a log")?;
+    let for_job_files = [
+        ("--profile", arguments.profile.is_some()),
+        ("--runs", arguments.runs.is_some()),
+        ("--size-error", arguments.size_error.is_some()),
+    ];
+    refuse(&for_job_files, "a log")?;
     let options =
         Options { drop_unestimated: arguments.drop_unestimated, fields: arguments.fields.clone() };
     let mut reading = log::read(&arguments.workload, &options)?;

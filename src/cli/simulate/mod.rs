@@ -28,6 +28,7 @@ const MOST_NODES: u32 = 1_000_000;
   corun simulate log.swf.gz --order fcfs,easy,conservative
   corun simulate sacct.txt --order easy --place exclusive,shared --data pairs.csv
   corun simulate jobs.toml --noise 0.1 --seeds 10
+  corun simulate jobs.toml --processors 48 --truth times.csv --runs 3
   corun simulate jobs.toml --processors 500 --mtbf 1y --rebalance none,auto --seeds 20
 
 To get a log from Slurm:
@@ -67,6 +68,12 @@ pub struct Arguments {
     /// How much runs of one job differ, such as 0.05 for 5%
     #[arg(long, value_name = "PART", default_value_t = 0.0, value_parser = parse_noise, help_heading = ASSUMPTIONS)]
     noise: f64,
+    /// How far the true sizes of a job file's jobs are from the stated ones, such as 0.15 for 15%
+    #[arg(long, value_name = "PART", value_parser = parse_noise, help_heading = ASSUMPTIONS)]
+    size_error: Option<f64>,
+    /// Run a job file this many times in a row, each learning from those before
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100), help_heading = ASSUMPTIONS)]
+    runs: Option<u32>,
     /// Profile a job file's apps first, within this budget, and count the time
     #[arg(long, value_name = "BUDGET", num_args = 0..=1, require_equals = true, value_parser = parse_seconds, help_heading = ASSUMPTIONS)]
     profile: Option<Option<Seconds>>,

@@ -38,6 +38,7 @@ pub fn run_all(
     let seeds = arguments.seeds.unwrap_or(if is_drawn { 5 } else { 1 }) as usize;
     let distinct = if is_drawn
         || arguments.noise > 0.0
+        || arguments.size_error > Some(0.0)
         || arguments.has_random_failures()
         || policies.iter().any(|policy| policy.is_named())
     {
@@ -46,7 +47,7 @@ pub fn run_all(
         1
     };
     let count = policies.len() * distinct;
-    let bar = progress_bar(count * jobs);
+    let bar = progress_bar(count * jobs * arguments.runs.unwrap_or(1) as usize);
     let unshown = AtomicU64::new(0);
     let on_progress = |ended| {
         unshown.fetch_add(ended, Ordering::Relaxed);
@@ -59,6 +60,8 @@ pub fn run_all(
     let mut results = on_all_cores(count, MOST_JOBS_AT_ONCE / jobs.max(1), |index| {
         let noise = Noise {
             deviation: arguments.noise,
+            size_error: arguments.size_error.unwrap_or_default(),
+            run: 0,
             seed: arguments.seed.wrapping_add((index % distinct) as u64),
         };
         let keeps_nodes = index == 0 && !arguments.schedule.is_empty();

@@ -22,9 +22,10 @@ pub enum Column {
     Load,
     Room,
     PeakMemory,
+    Held,
 }
 
-pub const NAMES: [&str; 12] = [
+pub const NAMES: [&str; 13] = [
     "app",
     "machine",
     "cores",
@@ -37,6 +38,7 @@ pub const NAMES: [&str; 12] = [
     "load",
     "room",
     "peak_memory",
+    "held",
 ];
 
 #[derive(Clone, Copy)]
@@ -73,7 +75,7 @@ pub fn measurements(
         let position = positions[column as usize];
         sheet.rows.iter().filter_map(move |row| Some(row.cell(position?)))
     };
-    let fractional = [Column::Seconds, Column::Work, Column::Load];
+    let fractional = [Column::Seconds, Column::Work, Column::Load, Column::Held];
     let table = Table {
         origin,
         positions,
@@ -127,6 +129,12 @@ impl Table<'_> {
             })?,
             room: self.count(row, Column::Room)?.map(Cores),
             peak_memory: self.bytes(row, Column::PeakMemory)?,
+            held: self.number(
+                row,
+                Column::Held,
+                "a number of cores from 1, or nothing",
+                |held| held >= 1.0 && held.is_finite(),
+            )?,
         };
         // corun's own rows may show a job's habits and no time. In other rows that is a slip.
         let Measurement { seconds, job, load, room, peak_memory, .. } = measurement;

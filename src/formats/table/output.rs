@@ -11,9 +11,11 @@ use crate::model::Measurement;
 pub fn write(rows: &[Measurement], output: impl io::Write) -> io::Result<()> {
     let apps: Apps = rows.iter().map(|row| row.app.as_str()).collect();
     let mut writer = csv::Writer::from_writer(output);
-    writer.write_record(NAMES).map_err(into_io_error)?;
+    // Scripts may count on the first release's columns, so `held` is there only when it says something.
+    let columns = NAMES.len() - usize::from(rows.iter().all(|row| row.held.is_none()));
+    writer.write_record(&NAMES[..columns]).map_err(into_io_error)?;
     for row in rows {
-        writer.write_record(cells(row, &apps)).map_err(into_io_error)?;
+        writer.write_record(&cells(row, &apps)[..columns]).map_err(into_io_error)?;
     }
     writer.flush()
 }
@@ -46,5 +48,6 @@ pub fn cells(row: &Measurement, apps: &Apps) -> [String; NAMES.len()] {
         text(row.load),
         text(row.room),
         text(row.peak_memory.map(|peak| peak.0)),
+        text(row.held),
     ]
 }

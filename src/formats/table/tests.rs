@@ -160,6 +160,7 @@ prop_compose! {
             input: size.map(Bytes),
             load: fraction.map(f64::sqrt),
             room: count.map(|count| Cores(count / 3 + 1)),
+            held: count.map(|count| f64::from(count) / 2.0 + 1.0),
             peak_memory: size.map(|size| Bytes(size / 2)),
         }
     }

@@ -1,13 +1,13 @@
 //! Log time against cores, or against ways, for every app and machine.
 //!
-//! Each curve is a law's shape plus a random walk. Every shape is tried with every texture,
-//! and weighed by the measurements. The odds to start with come from the other curves.
+//! Each curve is fitted as in `posterior`. The odds to start with come from the other curves.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use super::laws::{Law, Shape};
-use super::odds::{Odds, TEXTURES, Texture, blurred, guess, mixture, normalised};
-use super::walk::{self, Step};
+use super::laws::Law;
+use super::odds::{Guess, Odds, TEXTURES, assumed, blurred, draw, mixture, normalised};
+use super::posterior::{Point, Posterior, Readings};
 use crate::learn::Belief;
 use crate::learn::completion::Noise;
 use crate::learn::statistics::median;
@@ -22,70 +22,55 @@ const MANY_CURVES: usize = 5;
 /// An app and a machine.
 pub type Key = (u32, u32);
 
-#[derive(Clone, Copy, Debug)]
-pub struct Point {
-    pub amount: u32,
-    pub log_seconds: f64,
-    pub runs: f64,
-    /// Beyond the noise of those runs.
-    pub variance: f64,
-}
-
-type Straightened<'curves> = (Point, f64, &'curves [f64]);
-
 pub struct Curves {
-    shapes: Vec<Shape>,
-    /// Each shape at each measured amount.
-    tabulated: BTreeMap<u32, Vec<f64>>,
+    law: &'static Law,
     repeats: Noise,
-    /// Those with two points or more, in order of amount.
-    points: BTreeMap<Key, Vec<Point>>,
+    /// Those with two points or more, in order of amount. Each is fitted when it is first asked for.
+    measured: BTreeMap<Key, (Vec<Point>, OnceCell<Posterior>)>,
     /// By machine: what most apps do there beyond their law, as when cores start to share units.
     bends: BTreeMap<u32, BTreeMap<u32, f64>>,
-    general: Odds,
+    assumed: Odds,
+    general: Pooled,
     by_app: BTreeMap<u32, Pooled>,
 }
 
-/// What an app's curves have in common.
+/// What some curves have in common.
 struct Pooled {
     odds: Odds,
+    guesses: Vec<Guess>,
     curves: usize,
 }
 
+impl Pooled {
+    fn new(odds: Odds, curves: usize) -> Self {
+        Self { guesses: draw(&odds), odds, curves }
+    }
+}
+
 impl Curves {
-    pub fn fit(law: Law, mut points: BTreeMap<Key, Vec<Point>>, repeats: Noise) -> Self {
-        points.retain(|_, points| points.len() > 1);
-        let assumed = law.iter().flat_map(|(_, odds)| TEXTURES.map(|texture| odds * texture.odds));
-        let assumed = normalised(assumed.collect());
-        let shapes: Vec<Shape> = law.into_iter().map(|(shape, _)| shape).collect();
-        let mut tabulated = BTreeMap::new();
-        for &Point { amount, .. } in points.values().flatten() {
-            tabulated
-                .entry(amount)
-                .or_insert_with(|| shapes.iter().map(|shape| shape.at(amount)).collect());
-        }
-        let (bends, by_app, general) = (BTreeMap::new(), BTreeMap::new(), assumed.clone());
-        let mut curves = Self { shapes, tabulated, repeats, points, bends, general, by_app };
+    pub fn fit(law: &'static Law, points: BTreeMap<Key, Vec<Point>>, repeats: Noise) -> Self {
+        let measured = points.into_iter().filter(|(_, points)| points.len() > 1);
+        let mut curves = Self {
+            law,
+            repeats,
+            measured: measured.map(|(key, points)| (key, (points, OnceCell::new()))).collect(),
+            bends: BTreeMap::new(),
+            assumed: assumed(law),
+            general: Pooled::new(assumed(law), 0),
+            by_app: BTreeMap::new(),
+        };
         curves.bends = curves.find_bends();
         for _ in 0..3 {
-            curves.pool(&assumed);
+            curves.pool();
         }
         curves
     }
 
     /// The log time of one more run, if this curve was measured at two amounts or more.
     pub fn at(&self, key: Key, amount: u32) -> Option<Belief> {
-        let points = self.points.get(&key)?;
-        let (place, straightened) = (f64::from(amount).ln(), self.straighten(key.1, points));
-        let beyond = (place - f64::from(points.last()?.amount).ln()).max(0.0);
-        let belief = mixture(&self.weigh(key, points), |shape, texture| {
-            let steps: Vec<Step> = self.steps(&straightened, shape, texture).collect();
-            let distance =
-                walk::distance_at(&steps, place, texture.roughness).widened(self.noise(texture));
-            let shape = self.shapes[shape];
-            distance + Belief { mean: shape.at(amount), deviation: shape.drift() * beyond }
-        });
-        Some(belief + Belief::exactly(self.bend(key.1, amount)))
+        let (points, posterior) = self.measured.get(&key)?;
+        let posterior = posterior.get_or_init(|| self.posterior(key, points));
+        Some(posterior.at(amount) + Belief::exactly(self.bend(key.1, amount)))
     }
 
     /// The change in log time from one amount to another, as other curves suggest it.
@@ -94,103 +79,72 @@ impl Curves {
             return Belief::exactly(0.0);
         }
         let distance = (f64::from(to) / f64::from(from)).ln().abs();
-        let changes: Vec<f64> =
-            self.shapes.iter().map(|shape| shape.at(to) - shape.at(from)).collect();
-        let belief = mixture(
-            self.by_app.get(&app).map_or(&self.general, |own| &own.odds),
-            |shape, texture| {
-                Belief::with_variance(changes[shape], texture.roughness.powi(2) * distance)
-            },
-        );
-        belief + Belief::exactly(self.bend(machine, to) - self.bend(machine, from))
-    }
-
-    fn noise(&self, texture: Texture) -> f64 {
-        let assumed = Noise { deviation: texture.noise, ..Noise::ASSUMED };
-        assumed.pooled(self.repeats).deviation
-    }
-
-    /// Each point less its machine's bend, with the logarithm of its amount and the shapes there.
-    fn straighten(&self, machine: u32, points: &[Point]) -> Vec<Straightened<'_>> {
-        let straighten = |point: &Point| {
-            let log_seconds = point.log_seconds - self.bend(machine, point.amount);
-            let shapes = self.tabulated[&point.amount].as_slice();
-            (Point { log_seconds, ..*point }, f64::from(point.amount).ln(), shapes)
+        let change = |&Guess { shape, texture }: &Guess| {
+            let (shape, variance) = (self.law[shape].0, TEXTURES[texture].roughness.powi(2));
+            Belief::with_variance(shape.at(to) - shape.at(from), variance * distance)
         };
-        points.iter().map(straighten).collect()
+        let guesses = &self.by_app.get(&app).unwrap_or(&self.general).guesses;
+        mixture(&Vec::from_iter(guesses.iter().map(change)))
+            + Belief::exactly(self.bend(machine, to) - self.bend(machine, from))
     }
 
-    fn steps(
-        &self,
-        points: &[Straightened],
-        shape: usize,
-        texture: Texture,
-    ) -> impl Iterator<Item = Step> {
-        let noise = self.noise(texture).powi(2);
-        points.iter().map(move |&(point, place, shapes)| Step {
-            place,
-            residual: point.log_seconds - shapes[shape],
-            variance: noise / point.runs + point.variance,
-        })
-    }
-
-    fn weigh(&self, (app, machine): Key, points: &[Point]) -> Odds {
-        let own = self.by_app.get(&app).filter(|own| own.curves >= MANY_CURVES);
-        let odds = own.map_or(&self.general, |own| &own.odds);
-        let points = self.straighten(machine, points);
-        let fit = |(shape, texture)| {
-            walk::follow(self.steps(&points, shape, texture), texture.roughness).1
+    /// The points, less their machine's bend.
+    fn readings(&self, machine: u32, points: &[Point]) -> Readings {
+        let straighten = |point: &Point| Point {
+            log_seconds: point.log_seconds - self.bend(machine, point.amount),
+            ..*point
         };
-        let fits: Vec<f64> = (0..self.general.len()).map(guess).map(fit).collect();
-        let best = fits.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        normalised(fits.iter().zip(odds).map(|(fit, odds)| (fit - best).exp() * odds).collect())
+        Readings::new(points.iter().map(straighten).collect(), self.repeats)
+    }
+
+    /// The odds that a curve of this app starts from. A few curves would only hear their own echo.
+    fn odds_for(&self, app: u32) -> &Odds {
+        let pools = [self.by_app.get(&app), Some(&self.general)].into_iter().flatten();
+        let mut pools = pools.filter(|pooled| pooled.curves >= MANY_CURVES);
+        pools.next().map_or(&self.assumed, |pooled| &pooled.odds)
+    }
+
+    fn posterior(&self, (app, machine): Key, points: &[Point]) -> Posterior {
+        Posterior::new(self.law, self.odds_for(app), self.readings(machine, points))
     }
 
     /// One step of expectation maximisation, towards the odds that suit all curves.
-    fn pool(&mut self, assumed: &Odds) {
-        let mut general: Odds = assumed.iter().map(|odds| odds * ASSUMED_CURVES).collect();
-        let mut by_app: BTreeMap<u32, Pooled> = BTreeMap::new();
-        for (&(app, machine), points) in self.sample() {
-            let own = by_app
-                .entry(app)
-                .or_insert_with(|| Pooled { odds: vec![0.0; assumed.len()], curves: 0 });
-            own.curves += 1;
-            for (index, odds) in
-                blurred(&self.weigh((app, machine), points)).into_iter().enumerate()
-            {
+    fn pool(&mut self) {
+        let mut general: Odds = self.assumed.iter().map(|odds| odds * ASSUMED_CURVES).collect();
+        let mut by_app: BTreeMap<u32, (Odds, usize)> = BTreeMap::new();
+        for ((app, machine), points) in self.sample() {
+            let (own, curves) = by_app.entry(app).or_insert_with(|| (vec![0.0; general.len()], 0));
+            *curves += 1;
+            let odds = self.readings(machine, points).weigh(self.law, self.odds_for(app));
+            for (index, odds) in blurred(&odds).into_iter().enumerate() {
                 general[index] += odds;
-                own.odds[index] += odds;
+                own[index] += odds;
             }
         }
-        self.general = normalised(general);
-        for Pooled { odds: own, .. } in by_app.values_mut() {
-            let shares = normalised(std::mem::take(own)).into_iter().zip(&self.general);
-            *own = shares
-                .map(|(own, general)| OWN_SHARE * own + (1.0 - OWN_SHARE) * general)
-                .collect();
-        }
-        self.by_app = by_app;
+        self.general = Pooled::new(normalised(general), self.sample().count());
+        let lean = |(app, (own, curves))| {
+            let shares = normalised(own).into_iter().zip(&self.general.odds);
+            let odds = shares.map(|(own, general)| OWN_SHARE * own + (1.0 - OWN_SHARE) * general);
+            (app, Pooled::new(odds.collect(), curves))
+        };
+        self.by_app = by_app.into_iter().map(lean).collect();
     }
 
     /// Enough curves to learn from, spread over the apps and machines.
-    fn sample(&self) -> impl Iterator<Item = (&Key, &Vec<Point>)> {
-        const MOST_POINTS: usize = 10_000;
-        let points: usize = self.points.values().map(Vec::len).sum();
-        self.points.iter().step_by(points.div_ceil(MOST_POINTS).max(1))
+    fn sample(&self) -> impl Iterator<Item = (Key, &[Point])> {
+        const MOST_POINTS: usize = 2000;
+        let points: usize = self.measured.values().map(|(points, _)| points.len()).sum();
+        let curves = self.measured.iter().map(|(&key, (points, _))| (key, points.as_slice()));
+        curves.step_by(points.div_ceil(MOST_POINTS).max(1))
     }
 
     fn find_bends(&self) -> BTreeMap<u32, BTreeMap<u32, f64>> {
         /// Fewer apps could agree by chance, and fewer points are all taken up by the law.
         const LEAST: usize = 3;
         let mut distances: BTreeMap<(u32, u32), Vec<f64>> = BTreeMap::new();
-        for (&(app, machine), points) in self.sample().filter(|(_, points)| points.len() > LEAST) {
-            let odds = self.weigh((app, machine), points);
-            let distance = |point: &Point| {
-                let law = mixture(&odds, |shape, _| {
-                    Belief::exactly(self.tabulated[&point.amount][shape])
-                });
-                point.log_seconds - law.mean
-            };
+        for ((app, machine), points) in self.sample().filter(|(_, points)| points.len() > LEAST) {
+            let posterior = self.posterior((app, machine), points);
+            let distance = |point: &Point| point.log_seconds - posterior.law_at(point.amount);
             let all: Vec<f64> = points.iter().map(distance).collect();
             let level = median(all.clone()).unwrap_or_default();
             for (point, distance) in points.iter().zip(all) {

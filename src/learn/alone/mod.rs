@@ -6,13 +6,16 @@
 mod curves;
 mod laws;
 mod odds;
-mod walk;
+mod posterior;
+mod scaling;
 mod ways;
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use self::curves::{Curves, Key, Point};
+use self::curves::{Curves, Key};
+pub use self::posterior::{Point, Readings, thinned};
+pub use self::scaling::{assumed_curve, fit_curve};
 pub use self::ways::{Sweep, fit_way_curves, on_most_ways};
 use super::Belief;
 use super::completion::{Assumptions, Cell, Completion, Effort, Noise, Observation};
@@ -78,7 +81,7 @@ impl Alone {
     pub fn fit(timings: &[Timing], repeats: Noise, families: Vec<u32>, effort: Effort) -> Self {
         let anchors = timings.iter().rev().map(|timing| (timing.setting.key(), *timing)).collect();
         let fit = |axis: usize, other: Option<&Curves>| {
-            let law = [laws::amdahl, laws::power_law][axis]();
+            let law = [laws::scaling(true), laws::power_law()][axis];
             Curves::fit(law, points(timings, &anchors, axis, other), repeats)
         };
         let varies = |axis: usize| {

@@ -1,6 +1,8 @@
 //! Weights over the guesses at a curve: every shape of a law, with every texture.
 
+use super::laws::Law;
 use crate::learn::Belief;
+use crate::learn::statistics::mean;
 
 /// How a curve strays from its law.
 #[derive(Clone, Copy)]
@@ -28,15 +30,35 @@ pub const TEXTURES: [Texture; 9] = [
     texture(0.01, 0.04, 1.0),
     texture(0.02, 0.1, 0.5),
 ];
-/// Guesses with less weight than this are dropped.
-const NEGLIGIBLE: f64 = 1e-4;
+/// So many guesses stand for all.
+const DRAWS: usize = 64;
 
 /// A weight for each shape with each texture, the texture changing fastest.
 pub type Odds = Vec<f64>;
 
-/// The shape and texture at a position in [`Odds`].
-pub fn guess(index: usize) -> (usize, Texture) {
-    (index / TEXTURES.len(), TEXTURES[index % TEXTURES.len()])
+/// The positions of a shape in its law, and of a texture in [`TEXTURES`].
+#[derive(Clone, Copy, PartialEq)]
+pub struct Guess {
+    pub shape: usize,
+    pub texture: usize,
+}
+
+/// Before anything is measured.
+pub fn assumed(law: &Law) -> Odds {
+    let odds = law.iter().flat_map(|(_, odds)| TEXTURES.map(|texture| odds * texture.odds));
+    normalised(odds.collect())
+}
+
+/// Guesses at even steps through the odds, so that each is as likely as any other.
+pub fn draw(odds: &Odds) -> Vec<Guess> {
+    let (mut guesses, mut reached) = (Vec::with_capacity(DRAWS), 0.0);
+    for (index, weight) in odds.iter().enumerate() {
+        reached += weight * DRAWS as f64;
+        while guesses.len() as f64 + 0.5 < reached {
+            guesses.push(Guess { shape: index / TEXTURES.len(), texture: index % TEXTURES.len() });
+        }
+    }
+    guesses
 }
 
 pub fn normalised(mut odds: Odds) -> Odds {
@@ -58,14 +80,12 @@ pub fn blurred(odds: &Odds) -> Odds {
     normalised((0..odds.len()).map(around).collect())
 }
 
-pub fn mixture(odds: &Odds, belief: impl Fn(usize, Texture) -> Belief) -> Belief {
-    let (mut total, mut sum, mut squares) = (0.0, 0.0, 0.0);
-    for (index, &weight) in odds.iter().enumerate().filter(|&(_, &weight)| weight > NEGLIGIBLE) {
-        let (shape, texture) = guess(index);
-        let belief = belief(shape, texture);
-        total += weight;
-        sum += weight * belief.mean;
-        squares += weight * (belief.mean * belief.mean + belief.variance());
-    }
-    Belief::with_variance(sum / total, squares / total - (sum / total).powi(2))
+/// What equally likely beliefs come to. Its centre is that of their middle half, because the few that
+/// foresee a collapse should widen it and not move it.
+pub fn mixture(beliefs: &[Belief]) -> Belief {
+    let mut means = Vec::from_iter(beliefs.iter().map(|belief| belief.mean));
+    means.sort_unstable_by(f64::total_cmp);
+    let centre = mean(&means[means.len() / 4..means.len() - means.len() / 4]);
+    let squares = beliefs.iter().map(|belief| (belief.mean - centre).powi(2) + belief.variance());
+    Belief::with_variance(centre, mean(squares))
 }

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::curves::{Curves, Key, Point};
+use super::curves::{Curves, Key};
 use super::laws;
+use super::posterior::Point;
 use crate::learn::Trust;
 use crate::learn::company::least_credible;
 use crate::learn::completion::Noise;

@@ -62,7 +62,7 @@ impl Noise {
     pub fn updated(self, squares: f64, freedom: f64) -> Self {
         let squares = squares + self.freedom * self.deviation.powi(2);
         let freedom = freedom + self.freedom;
-        Self { deviation: (squares / freedom).sqrt(), freedom }
+        Self { deviation: (squares / freedom.max(f64::MIN_POSITIVE)).sqrt(), freedom }
     }
 }
 

@@ -223,6 +223,9 @@ impl<'batch> Knowledge<'batch> {
         let moved = given.map(|curve| on_most_ways(&file.rows, curve)).unwrap_or_default();
         let mut profile =
             fit_profile(&Vec::from_iter(rows.chain(&moved)), outline.scalable, file.trust);
+        if file.trust == Trust::Given {
+            profile.curve.iter_mut().for_each(|curve| curve.doubt = None);
+        }
         // A table that gives no input sizes is taken to describe the batch's average job.
         let average_input = outline.inputs.0.checked_div(outline.jobs_with_input).map(Bytes);
         profile.usual_input = profile.usual_input.or(average_input);

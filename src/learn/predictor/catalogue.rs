@@ -9,7 +9,7 @@ use crate::learn::alone::Setting;
 use crate::learn::completion::Noise;
 use crate::learn::labels::{Labels, STRANGER};
 use crate::learn::statistics::{commonest, median};
-use crate::model::Measurement;
+use crate::model::{Measurement, USUAL_STRETCH_COST};
 
 /// The width of a row that names none.
 const ANY_WIDTH: u32 = 0;
@@ -36,8 +36,8 @@ impl Catalogue {
         let mut caches: BTreeMap<u32, (Option<u32>, bool)> = BTreeMap::new();
         let rows: Vec<_> = rows
             .iter()
-            .filter_map(|&row| Some((row, row.seconds?.0)))
-            .filter(|&(_, seconds)| seconds > 0.0)
+            .filter_map(|&row| Some((row, row.seconds?.0 * row.unstretched(USUAL_STRETCH_COST).1)))
+            .filter(|&(row, seconds)| seconds > 0.0 && !row.rules_out_stretching())
             .collect();
         for &(row, _) in &rows {
             let machine = machines.add(row.machine.as_deref().unwrap_or_default());
@@ -53,7 +53,7 @@ impl Catalogue {
             Some((machine, if unlimited { most?.saturating_add(1).max(USUAL_WAYS) } else { most? }))
         };
         let usual_width = |rows: &[&Measurement]| {
-            commonest(rows.iter().filter_map(|row| Some(row.cores?.0))).unwrap_or(ANY_WIDTH)
+            commonest(rows.iter().filter_map(|row| width_of(row))).unwrap_or(ANY_WIDTH)
         };
         let finite = rows.iter().filter(|(_, seconds)| seconds.is_finite());
         let mut catalogue = Self {
@@ -88,7 +88,7 @@ impl Catalogue {
         }
         let whole = self.whole_caches.get(&machine).or(self.whole_caches.values().max());
         let ways = row.ways.unwrap_or(whole.copied().unwrap_or(USUAL_WAYS));
-        let amounts = [row.cores.map_or(ANY_WIDTH, |cores| cores.0), ways];
+        let amounts = [width_of(row).unwrap_or(ANY_WIDTH), ways];
         Situation {
             setting: Setting { app: self.apps.number(&row.app), machine, amounts },
             beside: presences
@@ -159,4 +159,9 @@ impl Catalogue {
         let squares: f64 = distances.iter().map(|distance| distance.min(most).powi(2)).sum();
         Noise { deviation: (squares / f64::max(freedom, 1.0)).sqrt(), freedom }
     }
+}
+
+/// A stretched run counts at the cores that it had.
+fn width_of(row: &Measurement) -> Option<u32> {
+    Some(row.unstretched(USUAL_STRETCH_COST).0?.0)
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::catalogue::Catalogue;
 use super::cell::Situation;
+use super::sizes::Sizes;
 use crate::learn::alone::{Alone, Setting, Timing};
 use crate::learn::completion::Effort;
 use crate::learn::{Belief, Pair, Slowdowns};
@@ -11,8 +12,6 @@ use crate::model::{Measurement, combined_slowdown};
 
 /// How far the rule for several neighbours may be off, as a part of what it adds to the worst one.
 const RULE_DOUBT: f64 = 0.35;
-/// The doubt about each time, when widths were timed on different jobs.
-const UNLINKED_DOUBT: f64 = 0.2;
 
 pub trait Model {
     /// The log time of one run of a job of size 1.
@@ -59,6 +58,7 @@ fn combine(situation: &Situation, slowdown: impl Fn(u32) -> Belief, noise: f64) 
 
 pub struct Auto {
     alone: Alone,
+    sizes: Sizes,
     neighbours: Neighbours,
 }
 
@@ -83,14 +83,15 @@ impl Neighbours {
 impl Auto {
     pub fn fit(rows: &[&Measurement], catalogue: &Catalogue, seed: u64) -> Self {
         let effort = Effort::Thorough { seed };
+        let plain = Vec::from_iter(rows.iter().copied().filter(|row| row.held.is_none()));
         let neighbours = Neighbours {
-            slowdowns: Slowdowns::fit_with(rows, effort),
+            slowdowns: Slowdowns::fit_with(&plain, effort),
             apps: catalogue.apps.names(),
             machines: catalogue.machines.names(),
         };
         let timings = timings(catalogue, &neighbours);
         let alone = Alone::fit(&timings, catalogue.noise(), catalogue.apps.families(), effort);
-        Self { alone, neighbours }
+        Self { alone, sizes: catalogue.sizes.clone(), neighbours }
     }
 }
 
@@ -110,8 +111,7 @@ fn timings(catalogue: &Catalogue, neighbours: &Neighbours) -> Vec<Timing> {
         if !slowdown.mean.is_finite() {
             continue;
         }
-        let doubt = if catalogue.sizes.hide_the_curve(setting) { UNLINKED_DOUBT } else { 0.0 };
-        let variance = slowdown.widened(doubt).variance();
+        let variance = slowdown.variance();
         let empty = Timing { setting, log_seconds: 0.0, runs: 0.0, variance };
         let (timing, total) = sums.entry(setting).or_insert((empty, 0.0));
         let weight =
@@ -127,7 +127,13 @@ fn timings(catalogue: &Catalogue, neighbours: &Neighbours) -> Vec<Timing> {
 
 impl Model for Auto {
     fn alone(&self, setting: Setting) -> Belief {
-        self.alone.belief(setting)
+        match self.sizes.scaling(setting) {
+            Some((width, change)) => {
+                self.alone.belief(Setting { amounts: [width, setting.amounts[1]], ..setting })
+                    + change
+            }
+            None => self.alone.belief(setting),
+        }
     }
 
     fn slowdown(&self, setting: Setting, neighbour: u32) -> Belief {

@@ -1,36 +1,35 @@
-//! How large a row's job is for its app, by the same fit that `run` plans with.
+//! How large a row's job is for its app, and the curve that its jobs share, by the same fit that `run`
+//! plans with.
 
 use std::collections::BTreeMap;
 
 use crate::learn::alone::Setting;
 use crate::learn::labels::STRANGER;
+use crate::learn::statistics::mean;
 use crate::learn::{Belief, Trust, fit_profile};
-use crate::model::{Measurement, Profile};
+use crate::model::{Alternative, Cores, Measurement, Profile};
 
-/// By app and machine, where rows tell jobs apart.
+/// By app and machine, where rows hold more than times: jobs, their input or their load.
+#[derive(Clone)]
 pub struct Sizes(BTreeMap<(u32, u32), Jobs>);
 
+#[derive(Clone)]
 struct Jobs {
     profile: Profile,
     /// The deviation of the log corrections of jobs that have run.
     variety: f64,
-    /// There are several widths, but no job was timed at two of them.
-    unlinked: bool,
 }
 
 impl Sizes {
     pub fn fit(files: &BTreeMap<(u32, u32), Vec<&Measurement>>, trust: Trust) -> Self {
-        let has_jobs =
-            |rows: &[&Measurement]| rows.iter().any(|row| row.job.is_some() || row.input.is_some());
+        let has_jobs = |rows: &[&Measurement]| {
+            rows.iter().any(|row| row.job.is_some() || row.input.is_some() || row.load.is_some())
+        };
         let fit = |rows: &[&Measurement]| {
             let profile = fit_profile(rows, true, trust);
             let squares: f64 = profile.seen.values().map(|seen| seen.size.ln().powi(2)).sum();
             let variety = (squares / profile.seen.len().saturating_sub(1).max(1) as f64).sqrt();
-            let mut widths = BTreeMap::new();
-            let linked =
-                rows.iter().any(|row| *widths.entry(row.job).or_insert(row.cores) != row.cores);
-            let unlinked = !linked && rows.iter().any(|row| row.cores != rows[0].cores);
-            Jobs { profile, variety, unlinked }
+            Jobs { profile, variety }
         };
         Self(
             files
@@ -55,8 +54,15 @@ impl Sizes {
         }
     }
 
-    /// Whether times at different widths are of different jobs, and so were put on an assumed curve.
-    pub fn hide_the_curve(&self, Setting { app, machine, .. }: Setting) -> bool {
-        self.0.get(&(app, machine)).is_some_and(|jobs| jobs.unlinked)
+    /// The width at which the app is known best, and the change in log time from there to the
+    /// setting's width. `None` if its rows hold only times.
+    pub fn scaling(&self, Setting { app, machine, amounts }: Setting) -> Option<(u32, Belief)> {
+        let curve = self.0.get(&(app, machine))?.profile.curve.as_ref()?;
+        let doubt = curve.doubt.as_ref()?;
+        let (from, to) = (doubt.usual_width, Cores(amounts[0]));
+        let square = |other: &Alternative| (other.factor(to) / other.factor(from)).ln().powi(2);
+        let variance = mean(doubt.alternatives.iter().map(square));
+        let change = (curve.at(to) / curve.at(from)).ln();
+        change.is_finite().then(|| (from.0, Belief::with_variance(change, variance)))
     }
 }

@@ -54,6 +54,7 @@ impl World {
                 let app = |job: JobId| self.jobs[job].app;
                 let others = trial.parts.iter().filter(|other| other.job != part.job);
                 let mut lesson = Lesson {
+                    held: None,
                     job: part.job,
                     machine: MachineId(0),
                     ways: None,

@@ -64,6 +64,11 @@ impl Ramps {
         if is_running { first } else { (full + full.saturating_sub(first)).min(node_memory) }
     }
 
+    /// The most that one of the app's jobs has held.
+    pub fn peak(&self, app: AppId) -> Option<Bytes> {
+        self.by_app.get(&app).map(|ramp| ramp.peak)
+    }
+
     pub fn note_start(&mut self, app: AppId, node_memory: Bytes, now: Seconds) {
         let ramp = self.by_app.entry(app).and_modify(|ramp| ramp.is_first = false);
         ramp.or_insert_with(|| Ramp::new(node_memory, now));

@@ -2,9 +2,9 @@
 
 use smallvec::SmallVec;
 
+use crate::learn::assumed_curve;
 use crate::model::{
     Bytes, Cache, CachePart, CacheResponse, Cores, Curve, Expectation, Hazard, Job, JobId, Seconds,
-    assumed_serial_fraction,
 };
 
 #[derive(Clone)]
@@ -39,6 +39,25 @@ impl<'batch> Task<'batch> {
         self.expectation.curve.is_some()
     }
 
+    pub fn may_stretch(&self) -> bool {
+        self.job.may_stretch && !self.expectation.is_rigid
+    }
+
+    /// Its app's curve, or the assumed one, and its factor on that.
+    pub fn curve(&self) -> (&'batch Curve, f64) {
+        self.expectation.curve.unwrap_or_else(|| (assumed_curve(self.job.scalable), self.guess.0))
+    }
+
+    /// Its time with this many threads on so many cores.
+    pub fn seconds_stretched(&self, threads: Cores, cores: f64) -> Seconds {
+        let (curve, size) = self.curve();
+        if threads.as_f64() > cores {
+            curve.stretched(threads, cores) * size
+        } else {
+            self.seconds(threads)
+        }
+    }
+
     pub fn seconds(&self, width: Cores) -> Seconds {
         let whole = self.expectation.seconds(width).unwrap_or_else(|| self.guessed(width.as_f64()));
         let crowded = self.crowding.map(|(cache, cores)| {
@@ -66,16 +85,12 @@ impl<'batch> Task<'batch> {
     }
 
     fn guessed(&self, cores: f64) -> Seconds {
-        Curve::amdahl(self.guess, assumed_serial_fraction(self.job.scalable)).at_real(cores)
+        self.guess * assumed_curve(self.job.scalable).at_real(cores).0
     }
 
     pub fn ignores_width(&self) -> bool {
         let has_cells = matches!(self.expectation.cache, Some(CacheResponse::Measured(ways)) if !ways.given.is_empty());
-        !has_cells
-            && self
-                .expectation
-                .curve
-                .is_some_and(|(curve, _)| curve.serial >= 1.0 && curve.given.is_empty())
+        !has_cells && self.expectation.curve.is_some_and(|(curve, _)| curve.ignores_width())
     }
 
     /// The widest within `limit` at which most of each core's time goes to useful work.
@@ -109,10 +124,14 @@ pub fn guess_unknown_times(tasks: &mut [Task<'_>]) {
     let known = tasks.iter().filter_map(|task| task.expectation.seconds(task.thrifty_width()));
     let usual = known.filter(|seconds| seconds.is_finite()).max().unwrap_or(Seconds(1.0));
 
-    let bytes = |task: &Task<'_>| (task.job.input.unwrap_or_default() + START_UP).0 as f64;
-    let unknown = || tasks.iter().filter(|task| !task.is_known());
-    let mean_bytes = unknown().map(bytes).sum::<f64>() / unknown().count() as f64;
+    let bytes = |task: &Task<'_>| Some((task.job.input? + START_UP).0 as f64);
+    let inputs = || tasks.iter().filter(|task| !task.is_known()).filter_map(bytes);
+    let mean_bytes = inputs().sum::<f64>() / inputs().count() as f64;
     for task in tasks.iter_mut().filter(|task| !task.is_known()) {
-        task.guess = usual * task.job.work.unwrap_or_else(|| bytes(task) / mean_bytes);
+        // A job that waits for its input to be written is of the average size until then.
+        let unwritten = if task.job.after.is_empty() { START_UP.0 as f64 } else { mean_bytes };
+        let by_input =
+            Some(bytes(task).unwrap_or(unwritten) / mean_bytes).filter(|it| it.is_finite());
+        task.guess = usual * task.job.work.or(by_input).unwrap_or(1.0);
     }
 }

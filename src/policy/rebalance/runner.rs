@@ -1,6 +1,6 @@
 //! One job at an event, and when it would finish at each width.
 
-use crate::model::{Checkpointing, Cores, Curve, Halt, Hazard, Seconds, Widths, amdahl};
+use crate::model::{Checkpointing, Cores, Curve, Halt, Hazard, Seconds, Widths};
 
 /// The work that a job has left.
 #[derive(Clone, Copy)]
@@ -16,9 +16,7 @@ impl Pace<'_> {
 
     /// No width up to `most` is quicker.
     fn least(&self, most: Cores) -> Seconds {
-        let Curve { one_core, serial, given } = self.curve;
-        let fitted = *one_core * amdahl(*serial, most.as_f64()).min(1.0);
-        given.range(..=most).map(|(_, &time)| time).fold(fitted, Seconds::min) * self.size
+        self.curve.least_up_to(most) * self.size
     }
 }
 

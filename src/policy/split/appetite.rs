@@ -20,6 +20,8 @@ const TOLERATED_WAITING: f64 = 0.2;
 #[derive(Clone, Debug)]
 pub struct Appetite {
     width: Cores,
+    /// It started with more threads than cores, so they are meant to wait for each other.
+    is_stretched: bool,
     need: Cores,
     /// The threads beyond its width that get no cores.
     tolerated: Cores,
@@ -69,6 +71,7 @@ impl Appetite {
         let was_busy = habits.load.is_some_and(|load| load >= AWAKE_LOAD * held.as_f64());
         Self {
             width,
+            is_stretched: Cores::ZERO < held && held < width,
             need: held,
             tolerated: Cores::ZERO,
             trend: None,
@@ -111,7 +114,8 @@ impl Appetite {
     pub fn observe(&mut self, sample: &Sample, held: Cores) {
         self.load = sample.runnable;
         let shown = self.level(sample);
-        self.history.add(sample, shown, self.width, held);
+        let due = if self.is_stretched { held.max(Cores::ONE) } else { held.max(self.width) };
+        self.history.add(sample, shown, self.width, (held, due));
 
         let direction = shown.cmp(&self.need);
         self.trend = match (self.trend, direction) {
@@ -205,8 +209,9 @@ impl Appetite {
 }
 
 impl History {
-    fn add(&mut self, sample: &Sample, shown: Cores, width: Cores, held: Cores) {
-        let wanted = sample.runnable.min(held.max(width).as_f64());
+    /// `due` is the most cores that its threads could have expected to run on.
+    fn add(&mut self, sample: &Sample, shown: Cores, width: Cores, (held, due): (Cores, Cores)) {
+        let wanted = sample.runnable.min(due.as_f64());
         self.sampled += sample.span;
         self.awake += sample.span * if sample.on_disk { 1.0 } else { sample.runnable.min(1.0) };
         self.wanted += sample.span * wanted;

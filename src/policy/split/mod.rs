@@ -3,17 +3,14 @@
 
 mod appetite;
 mod division;
-mod planner;
-mod polish;
 pub mod shares;
 mod skyline;
 mod widths;
 
 pub use appetite::{Appetite, Wakefulness};
 pub use division::{Division, divide};
-pub use planner::{Capacity, Underway};
 pub use skyline::Skyline;
-pub use widths::plan;
+pub use widths::{Capacity, Request, Step, Underway, plan};
 
 use crate::model::Cores;
 

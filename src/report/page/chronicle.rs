@@ -304,6 +304,8 @@ fn routine_regrant(cause: RegrantCause) -> Option<&'static str> {
         RegrantCause::Foreign => "moves away from other people's work",
         RegrantCause::Resumed => "comes back after a pause",
         RegrantCause::Cache => "the cache was split afresh",
+        RegrantCause::Lent => "borrows cores that have come free",
+        RegrantCause::Recalled => "gives back borrowed cores",
         RegrantCause::Levelled => "moves to CPUs that fewer jobs share",
         _ => return None,
     })

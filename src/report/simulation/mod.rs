@@ -40,6 +40,8 @@ pub struct SimulationReport {
 struct Means {
     #[serde(flatten)]
     figures: Figures<f64>,
+    /// Each run of the batch in turn. The other figures are those of the last.
+    runs: Vec<Figures<f64>>,
     wait: Percentiles,
     flow: Percentiles,
     bounded_slowdown: Percentiles,
@@ -184,15 +186,22 @@ impl PolicyResult {
             groups.sort_by(|left, right| right.jobs.total_cmp(&left.jobs));
             groups
         };
+        let mean = |values: &[f64]| Spread::of(values).mean;
+        let last = Vec::from_iter(runs.iter().map(|run| run.figures));
+        let earlier = |index: usize| {
+            Figures::across(&Vec::from_iter(runs.iter().map(|run| run.earlier_runs[index])), mean)
+        };
+        let figures = Figures::across(&last, mean);
         let means = Means {
-            figures: Figures::across(runs, |values| Spread::of(values).mean),
+            figures,
+            runs: Vec::from_iter((0..runs[0].earlier_runs.len()).map(earlier).chain([figures])),
             wait: Percentiles::mean(runs, |run| run.wait),
             flow: Percentiles::mean(runs, |run| run.flow),
             bounded_slowdown: Percentiles::mean(runs, |run| run.bounded_slowdown),
             users: groups(|run| &run.users, users),
             apps: groups(|run| &run.apps, apps),
         };
-        Self { names, seeds: runs.len(), means, spread: Figures::across(runs, Spread::of) }
+        Self { names, seeds: runs.len(), means, spread: Figures::across(&last, Spread::of) }
     }
 }
 

@@ -88,6 +88,7 @@ impl SimulationReport {
         opening.extend(self.notes.iter().map(|note| format!("  {}", note.text())));
         let mut parts = vec![opening.join("\n")];
         parts.extend(self.replay.as_ref().map(Replayed::text));
+        parts.extend((self.first.runs.len() > 1).then(|| self.runs()));
         parts.push(self.comparison());
         parts.extend(self.groups("USER", |means| &means.users));
         parts.extend(self.groups("APP", |means| &means.apps));
@@ -141,6 +142,16 @@ impl SimulationReport {
             Vec::from_iter(shown.iter().map(|&stage| names[stage].as_str())).join(", ")
         };
         std::iter::once(corner.to_owned()).chain(self.policies.iter().map(column)).collect()
+    }
+
+    fn runs(&self) -> String {
+        let row = |index: usize| {
+            let makespans =
+                self.policies.iter().map(|policy| time(policy.means.runs[index].makespan));
+            Vec::from_iter(std::iter::once(format!("run {}", index + 1)).chain(makespans))
+        };
+        let runs = table(self.header("SIMULATED MAKESPAN"), (0..self.first.runs.len()).map(row));
+        format!("{runs}\nThe figures below are those of the last run.")
     }
 
     fn comparison(&self) -> String {

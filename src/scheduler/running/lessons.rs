@@ -10,14 +10,25 @@ const SHORTEST_TELLING_RUN: Seconds = Seconds(0.04);
 const LEAST_PRESENCE: f64 = 0.15;
 /// A job that is less busy than this has waits, which may have run out while it was stopped.
 const STEADY_LOAD: f64 = 0.8;
+/// Pauses within this part of a run cannot have changed its time by more than noise does.
+const BRIEF_PAUSE: f64 = 0.05;
+/// A stretched job that had this part of a core for each thread, on average, ran as any other.
+const NEARLY_ALL: f64 = 0.95;
 
 impl Running {
-    /// The outcome as if it had not had to take turns. Only a gang's turns can be told.
-    pub fn net_of_turns(&mut self, now: Seconds, outcome: &Outcome, method: Timeshare) -> Outcome {
+    /// The outcome as if it had never been stopped. Of the ways to take turns, only a gang's can be told.
+    pub fn net_of_pauses(
+        &mut self,
+        now: Seconds,
+        outcome: &Outcome,
+        turns: Option<Timeshare>,
+    ) -> Outcome {
         let stopped = self.paused_for + (now - self.paused_since.unwrap_or(now));
         let elapsed = outcome.elapsed - stopped;
-        let had_waits = stopped > Seconds::ZERO && outcome.cpu_time < elapsed * STEADY_LOAD;
-        self.disturbed |= method != Timeshare::Gang || had_waits || elapsed <= Seconds::ZERO;
+        let had_waits = stopped > elapsed * BRIEF_PAUSE && outcome.cpu_time < elapsed * STEADY_LOAD;
+        let is_spent = stopped > Seconds::ZERO && elapsed <= Seconds::ZERO;
+        self.disturbed |=
+            turns.is_some_and(|method| method != Timeshare::Gang) || had_waits || is_spent;
         Outcome { elapsed, ..*outcome }
     }
 
@@ -32,7 +43,8 @@ impl Running {
             seconds: Some(seconds),
             ..lesson.clone()
         };
-        let runs = lesson.seconds.map(|elapsed| self.pace.whole_runs(elapsed)).unwrap_or_default();
+        let elapsed = lesson.seconds.filter(|seconds| seconds.is_finite());
+        let runs = elapsed.map(|elapsed| self.pace.whole_runs(elapsed)).unwrap_or_default();
         if runs.is_empty() { vec![lesson] } else { runs.into_iter().map(in_company).collect() }
     }
 
@@ -83,7 +95,7 @@ impl Running {
         // No row of a table describes a fraction of a core or of the cache.
         let is_whole = self.allocation.cache.is_none_or(|share| share.class().is_some());
         let is_steady = !self.ways_changed && is_whole && self.allocation.portion.is_none();
-        (clean || room.is_some()).then(|| Lesson {
+        let lesson = || Lesson {
             job: self.attempt.job,
             machine,
             width: self.allocation.width,
@@ -92,7 +104,22 @@ impl Running {
             seconds: (clean && is_steady).then_some(elapsed),
             load: (clean && telling).then_some(load),
             room,
+            held: self
+                .stretched_on(self.started + self.paused_for + elapsed)
+                .filter(|&cores| cores < NEARLY_ALL * self.allocation.width.as_f64()),
             peak_memory: self.peak_memory.max(outcome.peak_memory),
-        })
+        };
+        if self.stretch.as_ref().is_some_and(|stretch| stretch.has_ranks) {
+            let (seconds, held) = (Some(Seconds::NEVER), Some(self.allocation.granted().as_f64()));
+            return Some(Lesson {
+                seconds,
+                held,
+                beside: Vec::new(),
+                load: None,
+                room: None,
+                ..lesson()
+            });
+        }
+        (clean || room.is_some()).then(lesson)
     }
 }

@@ -1,9 +1,11 @@
 //! One attempt, from its start to its end.
 
 mod lessons;
+mod stretch;
 
 use std::collections::BTreeMap;
 
+use self::stretch::Stretch;
 use super::pace::Pace;
 use crate::model::{
     Allocation, AppId, AttemptId, Bytes, CacheShare, Cores, Habits, NodeId, RegrantCause, Sample,
@@ -55,6 +57,12 @@ pub struct Running {
     pub is_unseen: bool,
     /// Under gang scheduling, its pass less what its own running has added.
     pub first_pass: Seconds,
+    /// `None` unless it is stretched.
+    stretch: Option<Box<Stretch>>,
+    /// The time that its samples span, and its CPU time in them.
+    sampled: (Seconds, Seconds),
+    /// The cores that it kept busy in the last of them.
+    busy: f64,
     /// Its progress in all.
     units: f64,
     /// When its duty last changed, and how much time it had been kept from running by then.
@@ -67,7 +75,7 @@ pub struct Running {
     held_at_start: Cores,
     paused_since: Option<Seconds>,
     paused_for: Seconds,
-    /// It was paused, or ran for a while with fewer cores than it needed.
+    /// Its time says nothing of its app: it ran for a while with fewer cores than it needed, for one.
     disturbed: bool,
     /// No one number of ways describes its run.
     ways_changed: bool,
@@ -84,6 +92,9 @@ impl Running {
             appetite: Appetite::new(allocation.width, allocation.held, habits),
             held_at_start: allocation.held,
             entitlement: allocation.width,
+            stretch: allocation.own.map(|_| Box::new(Stretch::new(&allocation))),
+            sampled: Default::default(),
+            busy: 0.0,
             allocation,
             started: now,
             evicted: false,
@@ -120,7 +131,21 @@ impl Running {
         self.units += sample.progress.map_or(0.0, |progress| progress.units());
         if self.paused_since.is_none() && self.allocation.duty.is_none() && !self.is_unseen {
             self.appetite.observe(sample, self.allocation.held);
+            self.sampled =
+                (self.sampled.0 + sample.span, self.sampled.1 + sample.span * sample.busy);
+            self.busy = sample.busy;
         }
+        if let Some(stretch) = self.stretch.as_mut().filter(|_| sample.has_ranks) {
+            stretch.has_ranks = true;
+        }
+    }
+
+    /// The cores that it keeps busy, once it has run for long enough to tell. Programs often begin on
+    /// one thread, so a busier present overrules the past.
+    pub fn load(&self) -> Option<f64> {
+        const SHORTEST: Seconds = Seconds(0.4);
+        let (span, cpu_time) = self.sampled;
+        (span >= SHORTEST).then(|| (cpu_time / span).max(self.busy))
     }
 
     /// Whether its cores may still be changed.
@@ -158,11 +183,6 @@ impl Running {
     }
 
     pub fn pause(&mut self, now: Seconds) {
-        self.stop_clock(now);
-        self.disturbed = true;
-    }
-
-    pub fn stop_clock(&mut self, now: Seconds) {
         self.paused_since = Some(now);
     }
 

@@ -110,6 +110,52 @@ fn known_batches_end_close_to_the_optimum() {
     assert!(mean < 1.03 && worst < 1.2, "mean {mean}, worst {worst}");
 }
 
+/// One width for all, and each free slot takes the first job of the list that is ready.
+fn in_list_order(jobs: &[(f64, f64)], after: &[Vec<usize>], cores: usize, width: usize) -> f64 {
+    let (mut ends, mut now) = (vec![f64::INFINITY; jobs.len()], 0.0);
+    while ends.contains(&f64::INFINITY) {
+        let running = ends.iter().filter(|&&end| end > now && end.is_finite());
+        let is_ready = |&job: &usize| {
+            ends[job].is_infinite() && after[job].iter().all(|&earlier| ends[earlier] <= now)
+        };
+        match (0..jobs.len()).find(is_ready).filter(|_| running.clone().count() < cores / width) {
+            Some(job) => {
+                let (seconds, serial) = jobs[job];
+                ends[job] = now + seconds * (serial + (1.0 - serial) / width as f64);
+            }
+            None => now = running.copied().fold(f64::INFINITY, f64::min),
+        }
+    }
+    ends.into_iter().fold(0.0, f64::max)
+}
+
+proptest! {
+    #![proptest_config(seeded(40))]
+
+    #[test]
+    fn a_known_graph_never_loses_to_a_fixed_width(
+        cores in 4_usize..=64,
+        graph in prop::collection::vec(
+            (5.0..60.0, 0.0..0.6_f64, prop::collection::btree_set(0_usize..20, 0..3)),
+            2..20,
+        ),
+    ) {
+        let jobs = Vec::from_iter(graph.iter().map(|&(seconds, serial, _)| (seconds, serial * serial)));
+        let after = graph.iter().enumerate().map(|(job, (.., after))| Vec::from_iter(after.range(..job).copied()));
+        let after = Vec::from_iter(after);
+        let mut rig = known(cores as u32, &jobs);
+        rig.pinned = false;
+        for (job, after) in rig.jobs.values_mut().zip(&after) {
+            job.after = after.iter().map(|&earlier| JobId(earlier as u32)).collect();
+        }
+        let fixed = (1..=cores).map(|width| in_list_order(&jobs, &after, cores, width));
+        // The rig sees each end up to one of its steps late.
+        let fixed = fixed.fold(f64::INFINITY, f64::min) + 0.01 * jobs.len() as f64;
+        let makespan = rig.run().makespan();
+        prop_assert!(makespan <= fixed, "{makespan} against {fixed}");
+    }
+}
+
 #[test]
 fn a_better_packing_beats_longest_first() {
     let rig = known(2, &[(3.0, 1.0), (3.0, 1.0), (2.0, 1.0), (2.0, 1.0), (2.0, 1.0)]);

@@ -1,6 +1,7 @@
 mod large_nodes;
 mod makespan;
 mod rig;
+mod stretching;
 mod watching;
 
 use proptest::prelude::*;
@@ -44,7 +45,7 @@ fn fail_fast_waits_for_the_last_retry() {
 }
 
 #[test]
-fn paused_time_does_not_count_toward_a_timeout_or_teach() {
+fn paused_time_does_not_count_toward_a_timeout_or_a_lesson() {
     let mut rig = Rig::new(2);
     let fits = rig.add("fits", Behaviour::busy(2.0));
     let overruns = rig.add("overruns", Behaviour::busy(20.0));
@@ -53,15 +54,16 @@ fn paused_time_does_not_count_toward_a_timeout_or_teach() {
     let run = rig.run();
     assert_eq!((run.status(fits), run.status(overruns)), (Status::Succeeded, Status::TimedOut));
     assert!((run.makespan() - 13.0).abs() < 0.1, "{}", run.makespan());
-    assert!(run.lesson(fits).is_none());
+    assert!((run.lesson(fits).unwrap().seconds.unwrap().0 - 2.0).abs() < 0.05);
 }
 
 fn any_job() -> impl Strategy<Value = (Behaviour, u32, bool, u64, Vec<usize>)> {
     let threads = prop_oneof![3 => Just(None), 1 => (0_u32..6).prop_map(Some)];
-    let behaviour = (0.05..3.0, 0.0..1.0, threads, 0_u32..8, 0.0..1.0_f64).prop_map(
-        |(seconds, serial, threads, failures, nap)| Behaviour {
+    let behaviour = (0.05..3.0, 0.0..1.0, threads, 0_u32..8, 0.0..1.0_f64, any::<bool>()).prop_map(
+        |(seconds, serial, threads, failures, nap, sleeps)| Behaviour {
             serial,
             threads,
+            sleeps,
             failures: failures.saturating_sub(5),
             nap: (nap * 4.0 - 3.0).max(0.0),
             ..Behaviour::busy(seconds)
@@ -87,6 +89,7 @@ proptest! {
         let mut rig = Rig::new(cores * shape.0 * shape.1);
         (rig.sockets, rig.threads_per_core) = shape;
         (rig.settings.slots, rig.pinned, rig.suspension) = (slots, pinned, suspension);
+        rig.settings.most_effort = Some(200);
         rig.foreign = foreign.map(|cpu| (0.5, cpu));
         for (index, (behaviour, width, known, memory, after)) in jobs.into_iter().enumerate() {
             let id = rig.add(&format!("app{index}"), behaviour);
@@ -97,6 +100,7 @@ proptest! {
             job.retries = 1;
             job.memory = (memory > 4).then(|| Bytes::gibibytes(memory));
             job.widths = if width == 0 { Widths::ANY } else { Widths::exactly(Cores(width)) };
+            job.may_stretch &= width == 0;
             job.after = after.into_iter().filter(|_| index > 0).map(|other| JobId((other % index) as u32)).collect();
             job.after.sort_unstable();
             job.after.dedup();

@@ -21,6 +21,9 @@ pub struct Behaviour {
     pub helpers: u32,
     /// Its threads form a pipeline, which uses only this much of the cores that it gets.
     pub useful: Option<f64>,
+    /// Its idle threads sleep, so it may be stretched.
+    pub sleeps: bool,
+    pub has_ranks: bool,
     /// It sleeps for this long before it gets going.
     pub nap: f64,
     pub failures: u32,
@@ -36,6 +39,8 @@ impl Behaviour {
             threads: None,
             helpers: 0,
             useful: None,
+            sleeps: false,
+            has_ranks: false,
             nap: 0.0,
             failures: 0,
             memory: (0.01, 1.0),
@@ -101,7 +106,8 @@ impl Rig {
 
     pub fn add(&mut self, app: &str, behaviour: Behaviour) -> JobId {
         self.behaviours.push(behaviour);
-        self.jobs.push(Job::new(self.apps.intern(app), Fingerprint(self.jobs.len() as u64)))
+        let job = Job::new(self.apps.intern(app), Fingerprint(self.jobs.len() as u64));
+        self.jobs.push(Job { may_stretch: behaviour.sleeps, scalable: behaviour.sleeps, ..job })
     }
 
     /// Gives the scheduler the true curve of this job, as its app's.
@@ -194,7 +200,7 @@ impl Rig {
                         busy,
                         runnable,
                         on_disk: false,
-                        has_ranks: false,
+                        has_ranks: behaviour.has_ranks,
                         memory: self.memory(process),
                         progress: None,
                         gauge: None,
@@ -259,7 +265,7 @@ fn activity(behaviour: Behaviour, process: &Process) -> (f64, f64, f64) {
         _ if threads == 0.0 => (0.0, 0.0, 1.0),
         Some(useful) if cores >= useful => (useful, useful, useful),
         Some(_) => (threads, cores, cores),
-        None if cores < threads => (threads, cores, 1.0 / COLLAPSE),
+        None if cores < threads && !behaviour.sleeps => (threads, cores, 1.0 / COLLAPSE),
         None => (
             threads + f64::from(behaviour.helpers),
             cores,

@@ -13,7 +13,7 @@ use super::agenda::Agenda;
 use super::failures::Failures;
 use super::losses::{Account, Losses};
 use super::process::{Position, Process};
-use super::truth::{Noise, Stretch, Truth};
+use super::truth::{Leg, Noise, Truth};
 use crate::model::{
     Action, Allocation, AttemptId, CacheShare, Cluster, Cores, Crowd, DenseId, Event, Hazard,
     IdVec, JobId, NodeId, Parting, RegrantCause, Seconds,
@@ -134,10 +134,8 @@ impl<'truth, T: Truth> World<'truth, T> {
             if is_present {
                 world.join(process);
             }
-            process.stretch = world
-                .truth
-                .phase(process.origin, process.phase, allocation)
-                .unwrap_or(process.stretch);
+            process.leg =
+                world.truth.phase(process.origin, process.phase, allocation).unwrap_or(process.leg);
             process.change_signal(world.truth.signal(attempt.job));
             let until = stall.map(|stall| world.now + stall);
             if let Some(until) = until.filter(|&until| until > process.stalled_until) {
@@ -204,9 +202,9 @@ impl<'truth, T: Truth> World<'truth, T> {
                 if changes_app {
                     self.join(&process);
                 }
-                match next.filter(|_| process.stretch.seconds.is_finite()) {
-                    Some(stretch) => {
-                        process.begin_phase(stretch);
+                match next.filter(|_| process.leg.seconds.is_finite()) {
+                    Some(leg) => {
+                        process.begin_phase(leg);
                         process.change_signal(self.truth.signal(job));
                     }
                     None => {
@@ -225,13 +223,12 @@ impl<'truth, T: Truth> World<'truth, T> {
     }
 
     fn start(&mut self, attempt: AttemptId, allocation: &Allocation) {
-        let empty = Stretch::new(Seconds::ZERO, 0.0);
+        let empty = Leg::new(Seconds::ZERO, 0.0);
         let position =
             self.kept.get(&attempt.job).map_or(Position::first(attempt), |kept| kept.position);
-        let stretch =
-            self.truth.phase(position.origin, position.phase, allocation).unwrap_or(empty);
+        let leg = self.truth.phase(position.origin, position.phase, allocation).unwrap_or(empty);
         let mut process =
-            Box::new(Process::new(attempt, allocation.clone(), (position, stretch), self.now));
+            Box::new(Process::new(attempt, allocation.clone(), (position, leg), self.now));
         self.recover(&mut process);
         self.hardware.iter_mut().for_each(|hardware| hardware.admit(attempt.job, allocation));
         process.change_signal(self.truth.signal(attempt.job));

@@ -7,10 +7,17 @@ use rusqlite::{Connection, Row, params};
 
 use super::Key;
 use super::limits::company;
+use super::schema::{MIGRATIONS, version};
 use crate::model::{Bytes, Cores, Fingerprint, Measurement, Neighbour, Seconds};
 
 const COLUMNS: &str =
     "app, machine, cores, ways, beside, seconds, job, work, input, load, room, peak_memory";
+
+/// [`COLUMNS`] and those of later versions, with `NULL` for any that this store lacks.
+fn readable(connection: &Connection) -> Result<String> {
+    let held = if version(connection, MIGRATIONS)? >= 2 { "held" } else { "NULL" };
+    Ok(format!("{COLUMNS}, {held}"))
+}
 
 #[derive(Clone, Copy)]
 pub enum Source {
@@ -30,8 +37,8 @@ impl Source {
 pub fn insert(connection: &Connection, rows: &[&Measurement], source: Source) -> Result<()> {
     let now = jiff::Timestamp::now().as_second();
     let mut insert = connection.prepare(&format!(
-        "INSERT INTO measurement (recorded, source, {COLUMNS}, company)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        "INSERT INTO measurement (recorded, source, {COLUMNS}, held, company)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
     ))?;
     for row in rows {
         // JSON has no form for a presence that is not finite, and one would spoil every read.
@@ -52,6 +59,7 @@ pub fn insert(connection: &Connection, rows: &[&Measurement], source: Source) ->
             row.load,
             row.room.map(|room| room.0),
             row.peak_memory.map(|peak| peak.0.cast_signed()),
+            row.held,
             company(row),
         ])?;
     }
@@ -59,8 +67,9 @@ pub fn insert(connection: &Connection, rows: &[&Measurement], source: Source) ->
 }
 
 pub fn all(connection: &Connection) -> Result<Vec<Measurement>> {
+    let columns = readable(connection)?;
     let mut select =
-        connection.prepare(&format!("SELECT {COLUMNS} FROM measurement ORDER BY id"))?;
+        connection.prepare(&format!("SELECT {columns} FROM measurement ORDER BY id"))?;
     select.query_and_then([], decode)?.collect()
 }
 
@@ -72,8 +81,9 @@ pub fn of_apps(connection: &Connection, apps: &[&str]) -> Result<Vec<Measurement
         let stored = keys(connection)?;
         apps = stored.iter().filter_map(|(app, _)| apps.take(app.as_str())).collect();
     }
+    let columns = readable(connection)?;
     let mut select =
-        connection.prepare(&format!("SELECT {COLUMNS}, id FROM measurement WHERE app = ?"))?;
+        connection.prepare(&format!("SELECT {columns}, id FROM measurement WHERE app = ?"))?;
     let id = select.column_count() - 1;
     let mut found: Vec<(i64, Measurement)> = Vec::new();
     for app in apps {
@@ -113,5 +123,6 @@ fn decode(row: &Row) -> Result<Measurement> {
         load: row.get(9)?,
         room: row.get::<_, Option<u32>>(10)?.map(Cores),
         peak_memory: unsigned(11)?.map(Bytes),
+        held: row.get(12)?,
     })
 }

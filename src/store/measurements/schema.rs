@@ -8,7 +8,8 @@ const APPLICATION_ID: i32 = 0x6372_756e;
 
 /// Step `n` takes a store from version `n` to `n + 1`. Append to this list, and never edit it.
 /// Reading does not upgrade, since a store may be read-only: `rows` must read every version.
-pub const MIGRATIONS: &[&str] = &["
+pub const MIGRATIONS: &[&str] = &[
+    "
     CREATE TABLE measurement (
         id          INTEGER PRIMARY KEY, -- the order of recording; clocks differ between hosts
         recorded    INTEGER NOT NULL,    -- Unix time, in seconds
@@ -28,7 +29,11 @@ pub const MIGRATIONS: &[&str] = &["
         company     INTEGER NOT NULL     -- a hash of the main neighbours, for trimming
     ) STRICT;
     CREATE INDEX measurement_by_app ON measurement (app, machine, source, job, cores);
-"];
+",
+    "
+    ALTER TABLE measurement ADD COLUMN held REAL; -- NULL: it had a core for each thread
+",
+];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {

@@ -48,6 +48,7 @@ fn every_field_comes_back_oldest_first() {
         input: Some(Bytes(u64::MAX)),
         load: Some(1.5),
         room: Some(Cores(3)),
+        held: Some(1.25),
         peak_memory: Some(Bytes(7)),
         ..run("xz", u64::MAX, f64::INFINITY)
     };
@@ -148,5 +149,7 @@ fn a_later_version_upgrades_in_place() {
     schema::upgrade(&connection, &later).unwrap();
     schema::upgrade(&connection, &later).unwrap();
     assert_eq!(schema::version(&connection, &later).unwrap(), later.len());
-    assert_eq!(rows::all(&connection).unwrap(), [run("xz", 1, 1.0)]);
+    let kept = connection
+        .query_row("SELECT app, seconds, note FROM measurement", [], |row| row.try_into());
+    assert_eq!(kept, Ok(("xz".to_owned(), 1.0, None::<String>)));
 }

@@ -19,9 +19,8 @@ mod throughput;
 pub use method::Method;
 pub use packs::packs;
 
-use crate::model::{
-    Cache, CachePart, CacheShare, Cores, Objective, Seconds, Widths, assumed_serial_fraction,
-};
+use crate::learn::assumed_curve;
+use crate::model::{Cache, CachePart, CacheShare, Cores, Objective, Seconds, Widths};
 use crate::policy::order::Task;
 use layout::{Division, Layout};
 
@@ -146,7 +145,7 @@ impl Contender<'_> {
     }
 
     fn serial(&self) -> f64 {
-        let assumed = || assumed_serial_fraction(self.task.job.scalable);
+        let assumed = || assumed_curve(self.task.job.scalable).serial;
         self.task.expectation.curve.map_or_else(assumed, |(curve, _)| curve.serial)
     }
 
