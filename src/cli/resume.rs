@@ -125,10 +125,7 @@ impl Resumption {
             Some(_) => stamper.changed_input(spec, width, &stamps),
             None => stamper.change(spec, width, &stamps),
         };
-        let is_lost = || {
-            let owed = run.owed(there);
-            owed.iter().any(|excerpt| matches!(excerpt.open(run.roster.runs()), Ok(None)))
-        };
+        let is_lost = || run.owed(there).iter().any(|excerpt| excerpt.is_lost(run.roster.runs()));
         change.map(Cause::Files).or_else(|| is_lost().then_some(Cause::OutputLost)).or(unfinished)
     }
 

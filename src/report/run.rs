@@ -225,7 +225,7 @@ fn serialize_jobs<Format: Serializer>(
             status: job.status,
             exit_code: job.exit.and_then(Exit::code),
             node: node(ledger, job).map(|(name, _)| name.as_str()),
-            hosts: (job.allocation.iter().flat_map(Allocation::shares))
+            hosts: (job.allocation.as_deref().into_iter().flat_map(Allocation::shares))
                 .map(|(node, cores)| HostJson { node: ledger.roster.node_name(node), cores })
                 .collect(),
             cores: ledger.width(id),

@@ -162,6 +162,14 @@ fn so_has_one_whose_log_goes_while_it_waits_for_its_turn() {
 }
 
 #[test]
+fn so_has_one_whose_log_is_gone_at_the_end_of_a_quiet_run() {
+    let user = User::new();
+    let harm = "rm home/runs/*/1*.log";
+    let run = user.run(&["--json", "--after", &format!("{harm}=echo a"), ":::", "echo a", harm]);
+    assert_eq!(column(&run.exits(1).json(), "status"), "failed succeeded");
+}
+
+#[test]
 fn a_job_runs_again_if_the_log_of_what_it_owes_is_gone() {
     let user = User::new();
     user.shell("$CORUN run echo ::: a > /dev/full; rm home/runs/*/*.log").exits(0);

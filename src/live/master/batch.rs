@@ -136,12 +136,16 @@ impl BatchRun<'_> {
         let Self { mut journal, mut ledger, recorder, view, .. } = self;
         let mut closing = view.close(cut.is_some());
         await_delivery(&mut closing, &mut signals, &mut cut);
-        let Mishaps { failures, lost } = closing.finish(&mut ledger, cut.is_some());
+        let Mishaps { failures, mut lost } = closing.finish(&mut ledger, cut.is_some());
         for error in failures.into_iter().flatten() {
             if error.kind() == io::ErrorKind::BrokenPipe {
                 cut = Some(Cut::Interrupted);
             }
             cut.get_or_insert(Cut::Broken(format!("cannot pass on the jobs' output: {error}")));
+        }
+        // Where output is not passed on, the logs are all that the user gets.
+        if !ledger.roster.header.delivers {
+            lost.extend(ledger.lost_logs());
         }
         for job in lost {
             if ledger.has_succeeded(job) {

@@ -1,6 +1,6 @@
 //! Where each job of a run stands, worked out from the scheduler's actions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,8 +9,8 @@ use serde::Serialize;
 use super::{Carried, Deposit, Earlier, Evidence, Excerpt, Listing, Output, Roster, Stream};
 use crate::formats::batch::Stamps;
 use crate::model::{
-    Action, Allocation, Answer, AttemptId, CacheUse, Cores, Exit, IdVec, JobId, NodeId, Remedies,
-    Savings, Seconds, Standing, Status,
+    Action, Allocation, Answer, AttemptId, CacheUse, Cores, CpuSet, Exit, IdVec, JobId, NodeId,
+    Remedies, Savings, Seconds, Standing, Status,
 };
 
 #[derive(Debug)]
@@ -28,6 +28,7 @@ pub struct Ledger {
     /// For each of those jobs, the attempts that have ended since. Later ones go on from their work.
     continued: BTreeMap<JobId, Vec<(AttemptId, Output)>>,
     stamps: BTreeMap<JobId, Stamps>,
+    allocations: Allocations,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -45,7 +46,7 @@ pub struct Progress {
     pub status: Status,
     pub attempts: u32,
     /// The latest, so a job that was given room shows it.
-    pub allocation: Option<Allocation>,
+    pub allocation: Option<Arc<Allocation>>,
     pub start: Option<Seconds>,
     pub end: Option<Seconds>,
     pub exit: Option<Exit>,
@@ -56,6 +57,22 @@ pub struct Progress {
     pub output: Output,
     /// How many bytes of the job's [`Ledger::results`] have been passed on, by stream.
     pub delivered: [u64; 2],
+}
+
+/// The latest allocation of each node's sets of CPUs. A million short jobs have only a few different
+/// ones, which would otherwise be a third of their ledger.
+#[derive(Debug, Default)]
+struct Allocations(HashMap<(NodeId, Option<CpuSet>), Arc<Allocation>>);
+
+impl Allocations {
+    fn share(&mut self, allocation: &Allocation) -> Arc<Allocation> {
+        let copy = || Arc::new(allocation.clone());
+        let latest = self.0.entry((allocation.node, allocation.cpus.clone())).or_insert_with(copy);
+        if **latest != *allocation {
+            *latest = copy();
+        }
+        latest.clone()
+    }
 }
 
 impl Ledger {
@@ -84,6 +101,7 @@ impl Ledger {
             lost: BTreeMap::new(),
             continued: BTreeMap::new(),
             stamps: BTreeMap::new(),
+            allocations: Allocations::default(),
         }
     }
 
@@ -103,7 +121,7 @@ impl Ledger {
                 *progress = Progress {
                     status: Status::Running,
                     attempts: attempt.number,
-                    allocation: Some(allocation.clone()),
+                    allocation: Some(self.allocations.share(allocation)),
                     start: Some(at),
                     end: None,
                     exit: None,
@@ -114,13 +132,17 @@ impl Ledger {
                     delivered: progress.delivered,
                 };
             }
-            Action::Regrant { allocation, .. } => progress.allocation = Some(allocation.clone()),
+            Action::Regrant { allocation, .. } => {
+                progress.allocation = Some(self.allocations.share(allocation))
+            }
             Action::Pause { .. } => progress.paused = true,
             Action::Resume { .. } => progress.paused = false,
             Action::Conclude { attempt, status, exit, retry, cache_use, .. } => {
                 if self.saved.contains_key(&job) {
                     self.continued.entry(job).or_default().push((*attempt, evidence.output));
                 }
+                // The line of its start may be one that could not be read.
+                progress.attempts = attempt.number;
                 (progress.cache_use, progress.output) = (*cache_use, evidence.output);
                 progress.status = if *retry { Status::Waiting } else { *status };
                 (progress.end, progress.exit, progress.paused) = (Some(at), Some(*exit), false);
@@ -221,6 +243,15 @@ impl Ledger {
             excerpt.length() > 0
         });
         results
+    }
+
+    /// The jobs that succeeded in this run, and whose logs no longer have all that they wrote.
+    pub fn lost_logs(&self) -> impl Iterator<Item = JobId> {
+        self.jobs.ids().filter(|&job| {
+            let Progress { attempts: number, output, .. } = self.jobs[job];
+            let mut excerpts = self.roster.excerpts(AttemptId { job, number }, output);
+            self.has_succeeded(job) && excerpts.any(|excerpt| excerpt.is_lost(self.roster.runs()))
+        })
     }
 
     /// What a run that goes on from this one's work on a job has to know of it.

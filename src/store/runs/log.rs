@@ -86,6 +86,10 @@ impl Excerpt {
         self.range.end.saturating_sub(self.range.start)
     }
 
+    pub fn is_lost(&self, runs: &Path) -> bool {
+        matches!(self.open(runs), Ok(None))
+    }
+
     /// The file that holds it, and where its stream begins there. `None` if that has been deleted or
     /// cut short. `runs` is the folder of all runs.
     pub fn open(&self, runs: &Path) -> io::Result<Option<(File, u64)>> {
