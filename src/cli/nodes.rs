@@ -62,7 +62,7 @@ impl NodeArguments {
             setup.resumption.history.runs.iter().filter(|run| run.state == RunState::Crashed);
         let crashed = Vec::from_iter(crashed.map(|run| run.roster.id()));
         crashed.iter().for_each(|run| end_survivors(run));
-        let slurm = setup.slurm.as_ref().map(|slurm| Inquiry::start(&slurm.job));
+        let slurm = setup.slurm.as_ref().map(|slurm| Inquiry::start(&slurm.job)).transpose()?;
         Ok(Crew {
             muster: self.muster(setup, settings, crashed)?,
             slurm,

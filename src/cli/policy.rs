@@ -316,10 +316,14 @@ impl PolicyArguments {
         !self.no_pin
     }
 
+    pub fn most_cores(&self) -> Cores {
+        Cores(self.max_cores.unwrap_or(u32::MAX))
+    }
+
     /// What the caps leave of `nodes`.
     pub fn cluster(&self, mut nodes: Vec<Node>) -> Cluster {
         for node in &mut nodes {
-            node.cores = node.cores.min(self.max_cores.map_or(node.cores, Cores));
+            node.cores = node.cores.min(self.most_cores());
             node.memory = node.memory.min(self.max_memory.unwrap_or(node.memory));
             node.topology.take_if(|_| self.no_pin);
         }

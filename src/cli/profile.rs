@@ -123,10 +123,14 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         quiet: arguments.quiet,
         tally: Tally::default(),
     };
-    let recorder = Recorder::start(setup.home.clone());
-    let cut = session.run(&recorder)?;
+    let recorder = Recorder::start(setup.home.clone())?;
+    let mut cut = session.run(&recorder)?;
     session.master.fleet.hang_up();
-    recorder.finish().context("the measurements were not saved")?;
+    let saved = recorder.finish(&mut session.master.signals, &mut cut);
+    match saved.context("the measurements were not saved") {
+        Err(error) if cut == Some(Cut::Interrupted) => say(format!("{error:#}")),
+        saved => saved?,
+    }
 
     let tally = &session.tally;
     let failed = tally.mishaps.iter().any(|mishap| matches!(mishap, Mishap::Job { .. }));

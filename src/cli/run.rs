@@ -101,13 +101,17 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let lock = runs::Lock::take(&setup.home)?;
     setup.check_no_rival(&lock)?;
     let (master, arrivals) = crew.take_command()?;
+    let recorder = Recorder::start(setup.home.clone())?;
     let roster = Arc::new(enrol(&arguments, &setup, lock.create_folder()?, &cluster, &arrivals));
     setup.resumption.history = History::default();
     let journal =
         Journal::create(&roster).inspect_err(|_| runs::delete(&roster.path).unwrap_or_default());
     let journal = journal.with_context(|| setup.home.unwritable())?;
     drop(lock);
-    let settings = Settings { fail_fast: arguments.fail_fast, ramp_up: true, ..settings };
+    // An allocation has the cores that Slurm counted, whatever the cpuset.
+    let grows_to =
+        if setup.slurm.is_some() { Cores::ZERO } else { arguments.scheduling.policy.most_cores() };
+    let settings = Settings { fail_fast: arguments.fail_fast, ramp_up: true, grows_to, ..settings };
     let mut scheduler = Scheduler::new(&batch.jobs, &done, &cluster, predictions, settings);
     for (node, Arrival { conditions, .. }) in cluster.nodes.ids().zip(arrivals) {
         scheduler.handle(Seconds::ZERO, Event::NodeChanged { node, conditions });
@@ -124,8 +128,9 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         readiness: Readiness::new(&batch.jobs),
         venue: Venue { cluster: &cluster, is_slurm: setup.slurm.is_some() },
         journal,
-        recorder: Recorder::start(setup.home.clone()),
-        view: View::start(roster.clone(), arguments.echoing(), arguments.quiet)?,
+        recorder,
+        view: View::start(roster.clone(), arguments.echoing(), arguments.quiet)
+            .inspect_err(|_| runs::delete(&roster.path).unwrap_or_default())?,
         ledger: Ledger::new(roster.clone()),
     };
     let ending = run.run(scheduler, master);

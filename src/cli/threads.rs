@@ -27,7 +27,9 @@ pub fn on_all_cores<Output: Send>(
     let threads =
         thread::available_parallelism().map_or(1, usize::from).min(count).min(most_threads);
     let mut results = thread::scope(|scope| {
-        let others = Vec::from_iter((1..threads).map(|_| scope.spawn(take_work)));
+        // Under a limit on threads, those that could be started do all the work.
+        let start = |_| thread::Builder::new().spawn_scoped(scope, take_work).ok();
+        let others = Vec::from_iter((1..threads).map_while(start));
         let mut results = take_work();
         results.extend(others.into_iter().flat_map(|other| {
             other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

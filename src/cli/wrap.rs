@@ -45,7 +45,7 @@ pub fn run(Arguments { verbose, words }: Arguments) -> ! {
         }
         None => drop(command.envs(variables(verbose))),
     }
-    let Refusal { status, message } = Refusal::new(name, &command.exec());
+    let Refusal { status, message, .. } = Refusal::new(name, &command.exec());
     say(message);
     process::exit(status)
 }

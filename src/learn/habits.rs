@@ -1,7 +1,7 @@
 //! What jobs do with their cores and memory, for each job and for the app as a whole.
 
 use super::statistics::quantile;
-use crate::model::{Cores, Habits, Measurement, Profile, Traits};
+use crate::model::{Bytes, Cores, Exit, Habits, Measurement, Profile, Traits};
 
 const LATEST_ROWS_OF_JOB: usize = 3;
 const RECENT_ROWS_OF_APP: usize = 1000;
@@ -37,11 +37,13 @@ pub fn learn(rows: &[&Measurement]) -> Profile {
     let rooms = recent().take(RECENT_JOBS_FOR_ROOM).map(|own| (own.room, own.extra_threads));
     // `None` sorts first, so the median is a number only when most jobs need room.
     let (room, extra_threads) = quantile(rooms.collect(), 0.5, Ord::cmp).unwrap_or_default();
+    // Only a job's own habits allow for its having run out of memory.
+    let needs = recent().take(RECENT_ROWS_OF_APP).filter_map(|habits| habits.peak_memory);
     let habits = Habits {
         load: quantile(loads, LOAD_QUANTILE, f64::total_cmp),
         room,
         extra_threads,
-        peak_memory,
+        peak_memory: peak_memory.max(needs.max()),
     };
     let (seen, is_rigid) =
         (seen.into_iter().collect(), rows.iter().any(|row| row.rules_out_stretching()));
@@ -55,12 +57,19 @@ fn of_job<'rows>(rows: impl DoubleEndedIterator<Item = &'rows Measurement> + Clo
         let extra = |room: Cores| room.saturating_sub(row.cores.unwrap_or(Cores::ONE));
         row.room.map(|room| (room, extra(room))).or(shown.filter(|&(room, _)| fills(row, room)))
     });
+    let peak = latest().filter_map(|row| row.peak_memory).take(LATEST_ROWS_OF_JOB).max();
     Habits {
         load: latest().filter_map(|row| row.load).take(LATEST_ROWS_OF_JOB).reduce(f64::max),
-        peak_memory: latest().filter_map(|row| row.peak_memory).take(LATEST_ROWS_OF_JOB).max(),
+        peak_memory: peak.max(latest().next().and_then(unmet_need)),
         room: shown.map(|(room, _)| room),
         extra_threads: shown.map_or(Cores::ZERO, |(_, extra)| extra),
     }
+}
+
+/// What a job is taken to need, if the row is of a run that ran out of memory. Such a row has only a peak.
+fn unmet_need(row: &Measurement) -> Option<Bytes> {
+    let ran_out = row.job.is_some() && (row.seconds, row.load, row.room) == (None, None, None);
+    if ran_out { Some(row.peak_memory? * Exit::UNMET_MEMORY) } else { None }
 }
 
 /// A job launched as wide as its room cannot show that it needs it, but it can go on using it.

@@ -271,3 +271,16 @@ fn memory_is_the_most_of_recent_rows() {
     assert_eq!(profile.largest_input, Some(Bytes::mebibytes(6)));
     assert_eq!(profile.seen[&Fingerprint(2)].habits.peak_memory, Some(Bytes::gibibytes(2)));
 }
+
+#[test]
+fn a_job_that_ran_out_of_memory_is_given_twice_as_much_until_it_has_succeeded() {
+    let with_peak =
+        |peak| Measurement { peak_memory: Some(Bytes::gibibytes(peak)), ..run(1, 1, 1.0) };
+    let killed = Measurement { seconds: None, load: None, ..with_peak(4) };
+    for (rows, expected) in [(vec![killed.clone()], 8), (vec![killed, with_peak(5)], 5)] {
+        let profile = learn(&rows);
+        for habits in [profile.habits, profile.seen[&Fingerprint(1)].habits] {
+            assert_eq!(habits.peak_memory, Some(Bytes::gibibytes(expected)));
+        }
+    }
+}

@@ -1,15 +1,19 @@
 //! What a family of processes is doing, read from `/proc`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use procfs::process::{Schedstat, SmapsRollup, Stat, StatM};
 use procfs::{Current, FromRead, LoadAverage};
 
+use super::machine::files;
 use super::process::Pid;
 use crate::model::{Bytes, Seconds};
 
 /// Processes that came and went between two readings matter once they used this part of a core.
 const NOTABLE_TURNOVER: f64 = 0.2;
+/// Most processes map this much of libraries, so it is not worth asking whether some is shared memory.
+const USUAL_MAPPINGS: Bytes = Bytes::mebibytes(8);
 
 /// Counters at one moment. Rates come from the difference of two.
 #[derive(Debug, Default)]
@@ -18,9 +22,11 @@ pub struct Activity {
     pub images: BTreeSet<Image>,
     /// Coarser than the threads' times, but it includes processes that have come and gone.
     pub cpu_time: Seconds,
-    /// Memory that no file backs, which is what the kernel cannot take back.
+    /// Private and shared memory. Mapped files are left out, since the kernel can take their pages back.
     pub memory: Bytes,
-    /// Each process's part of that. A page that forked processes share is counted for each.
+    /// The most of such files that one process has in memory.
+    pub mapped: Bytes,
+    /// Each process's part of `memory`. A page that processes share is counted for each.
     holders: Vec<(Pid, Bytes)>,
     pub on_disk: bool,
     pub stopped: bool,
@@ -79,7 +85,14 @@ impl Activity {
         self.on_disk |= stat.state == 'D';
         self.stopped |= stat.state == 'T';
         if let Ok(pages) = StatM::from_file(format!("/proc/{process}/statm")) {
-            let memory = Bytes(pages.resident.saturating_sub(pages.shared) * procfs::page_size());
+            let [resident, mut mapped] =
+                [pages.resident, pages.shared].map(|pages| Bytes(pages * procfs::page_size()));
+            if mapped > USUAL_MAPPINGS {
+                let shared = size_in_status(process, "RssShmem:").unwrap_or_default();
+                mapped = mapped.saturating_sub(shared);
+            }
+            let memory = resident.saturating_sub(mapped);
+            self.mapped = self.mapped.max(mapped);
             self.memory += memory;
             self.holders.push((process, memory));
         }
@@ -158,10 +171,21 @@ impl Sharing {
     }
 }
 
-/// Memory that no file backs, with each page divided among the processes that have it.
+/// Private and shared memory, with each page divided among the processes that have it.
 fn proportional_memory(process: Pid) -> Option<Bytes> {
     let rollup = SmapsRollup::from_file(format!("/proc/{process}/smaps_rollup")).ok()?;
-    rollup.memory_map_rollup.0.first()?.extension.map.get("Pss_Anon").copied().map(Bytes)
+    let sizes = &rollup.memory_map_rollup.0.first()?.extension.map;
+    Some(Bytes(sizes.get("Pss_Anon")? + sizes.get("Pss_Shmem")?))
+}
+
+fn size_in_status(process: Pid, name: &str) -> Option<Bytes> {
+    let status = files::text(Path::new(&format!("/proc/{process}/status")))?;
+    files::field(&status, name).map(|kibibytes| Bytes(kibibytes * 1024))
+}
+
+/// The most that this process has had in memory since it began to run this program.
+pub fn own_peak_memory() -> Bytes {
+    size_in_status(Pid::this(), "VmHWM:").unwrap_or_default()
 }
 
 /// Of the process's own threads.

@@ -26,6 +26,10 @@ impl ThreadCounter {
         Ok(Self { counters: counters.collect::<io::Result<_>>()?, total: 0 })
     }
 
+    pub fn descriptors(&self) -> usize {
+        self.counters.len()
+    }
+
     /// What has been counted since the last call.
     pub fn take(&mut self) -> io::Result<u64> {
         let total = self.counters.iter_mut().map(Counter::read).sum::<io::Result<u64>>()?;

@@ -64,6 +64,9 @@ fn remove_stale_in(parent: &Path) {
 }
 
 impl FreezerGroup {
+    /// How many a group keeps open.
+    pub const DESCRIPTORS: usize = 2;
+
     /// Moves the calling process in, by one system call. [`Self::is_populated`] tells if it could.
     pub fn enter(&self) {
         rustix::io::write(&self.entrance, b"0").ok();

@@ -163,6 +163,11 @@ pub fn adopt_orphans() -> io::Result<()> {
     Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
 }
 
+/// Has this process continued when its parent dies, so that it can clean up even if it was stopped.
+pub fn wake_when_orphaned() -> io::Result<()> {
+    Ok(rustix::process::set_parent_process_death_signal(Some(Signal::CONT))?)
+}
+
 /// A process in an uninterruptible wait, such as on a dead file server, may never go.
 const PATIENCE_WITH_THE_KILLED: Duration = Duration::from_secs(5);
 
@@ -187,8 +192,9 @@ pub struct Reaped {
     pub pid: Pid,
     pub exit: Exit,
     pub cpu_time: Seconds,
-    /// Of its largest single process.
+    /// Of its largest single process, with mapped files. It is never less than that of this process.
     pub peak_memory: Bytes,
+    pub faults: u64,
 }
 
 /// Collects any child that has ended, without waiting.
@@ -210,5 +216,6 @@ pub fn reap() -> Option<Reaped> {
         },
         cpu_time: seconds(usage.ru_utime) + seconds(usage.ru_stime),
         peak_memory: Bytes(usage.ru_maxrss as u64 * 1024),
+        faults: (usage.ru_minflt + usage.ru_majflt) as u64,
     })
 }

@@ -3,12 +3,29 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-use libc::c_int;
+use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, c_int};
 use rustix::event::{PollFd, Timespec, poll};
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
+
+use super::clock::since_boot;
+
+/// The signals that ask a run to end.
+pub const ENDING: [c_int; 4] = [SIGINT, SIGTERM, SIGHUP, SIGQUIT];
+/// `timeout` signals a command and then its group, and so do a shell and the kernel at a hang-up.
+/// The same signal within so many milliseconds is therefore the same request.
+const ECHO: u64 = 50;
+/// The seconds that are left for cleaning up after a second request.
+const LAST_SECONDS: u32 = 3;
+const INTERRUPTED: c_int = 130;
+
+static FIRST_SIGNAL: AtomicI32 = AtomicI32::new(0);
+/// In milliseconds since boot.
+static FIRST_SIGNAL_AT: AtomicU64 = AtomicU64::new(0);
+static IS_ASKED_TWICE: AtomicBool = AtomicBool::new(false);
 
 pub struct Signals {
     delivery: SignalDelivery<UnixStream, SignalOnly>,
@@ -20,8 +37,38 @@ impl Signals {
     pub fn catch(signals: &[c_int]) -> io::Result<Self> {
         let (read, write) = UnixStream::pair()?;
         let mut caught = signals.to_vec();
-        caught.retain(|&signal| signal != libc::SIGHUP || !is_ignored(signal));
+        caught.retain(|&signal| signal != SIGHUP || !is_ignored(signal));
         Ok(Self { delivery: SignalDelivery::with_pipe(read, write, SignalOnly, &caught)?, caught })
+    }
+
+    /// From now on the process exits soon after a second of the [`ENDING`] signals. The handlers see to
+    /// that by themselves, since the process may be waiting for a lock, a reader or a file server.
+    #[allow(unsafe_code)]
+    pub fn exit_when_asked_twice(&self) -> io::Result<()> {
+        use signal_hook::low_level::{exit, register};
+        let count = |signal| {
+            let now = (since_boot().0 * 1000.0) as u64;
+            match FIRST_SIGNAL.compare_exchange(0, signal, SeqCst, SeqCst) {
+                Ok(_) => FIRST_SIGNAL_AT.store(now, SeqCst),
+                Err(first) if first == signal && now < FIRST_SIGNAL_AT.load(SeqCst) + ECHO => {}
+                Err(_) if IS_ASKED_TWICE.swap(true, SeqCst) => {}
+                // SAFETY: `alarm` touches no memory.
+                Err(_) => _ = unsafe { libc::alarm(LAST_SECONDS) },
+            }
+        };
+        // SAFETY: the handlers use only atomics, `clock_gettime`, `alarm` and `_exit`, which are
+        // safe in a signal handler.
+        unsafe {
+            register(libc::SIGALRM, || exit(INTERRUPTED))?;
+            for &signal in self.caught.iter().filter(|signal| ENDING.contains(signal)) {
+                register(signal, move || count(signal))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_asked_twice(&self) -> bool {
+        IS_ASKED_TWICE.load(SeqCst)
     }
 
     pub fn caught(&self) -> &[c_int] {

@@ -1,7 +1,6 @@
-//! Starting a process in a session of its own, on its CPUs and ways from the first instruction.
+//! Starting a process in a process group of its own, on its CPUs and ways from the first instruction.
 //!
-//! A session of its own keeps the terminal's signals away from a process, so that corun alone
-//! decides what Ctrl-C and Ctrl-Z do to it.
+//! A group of its own keeps a job's `kill 0` away from the other jobs and from the agent.
 //!
 //! Jobs are started as `posix_spawn` does it, on the parent's memory. That function can set neither
 //! a mask nor a parent-death signal, and a full `fork` costs a third of an empty job.
@@ -11,7 +10,6 @@ use std::ffi::{CStr, CString, OsStr, OsString, c_char, c_int, c_void};
 use std::fs::File;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::{env, io, mem, ptr};
 
@@ -26,12 +24,6 @@ use crate::model::CpuSet;
 
 /// The child needs little: it makes a few system calls and is gone.
 const CHILD_STACK: usize = 64 << 10;
-
-#[allow(unsafe_code)]
-pub fn detach(command: &mut std::process::Command) {
-    // SAFETY: `setsid` is a bare system call, which is safe between fork and exec.
-    unsafe { command.pre_exec(|| Ok(process::setsid().map(drop)?)) };
-}
 
 pub struct Launch<'job> {
     pub program: &'job Path,
@@ -53,6 +45,8 @@ pub struct Launcher {
     nothing: File,
     /// Signals that jobs should get the default for, and not this process's handling.
     handled: Vec<c_int>,
+    /// Each job gets a session of its own, and not just a group.
+    pub starts_sessions: bool,
     stack: Vec<u128>,
 }
 
@@ -67,6 +61,7 @@ struct Prepared<'job> {
     freezer: Option<&'job FreezerGroup>,
     streams: [BorrowedFd<'job>; 3],
     handled: &'job [c_int],
+    starts_session: bool,
     parent: process::Pid,
     /// Set by a child that could not run the program.
     failure: Option<i32>,
@@ -83,6 +78,7 @@ impl Launcher {
             nothing: File::open("/dev/null")?,
             // Rust programs ignore SIGPIPE, and exec would pass that on.
             handled: caught.iter().copied().chain([libc::SIGPIPE]).collect(),
+            starts_sessions: false,
             stack: vec![0; CHILD_STACK / size_of::<u128>()],
         })
     }
@@ -116,6 +112,7 @@ impl Launcher {
             freezer: launch.freezer,
             streams: [self.nothing.as_fd(), launch.output.as_fd(), launch.errors.as_fd()],
             handled: &self.handled,
+            starts_session: self.starts_sessions,
             parent: process::getpid(),
             failure: None,
         };
@@ -161,7 +158,10 @@ impl Prepared<'_> {
     /// Makes only system calls: it must not allocate, lock or unwind.
     #[allow(unsafe_code)]
     fn execute(&self) -> io::Result<std::convert::Infallible> {
-        process::setsid()?;
+        match self.starts_session {
+            true => _ = process::setsid()?,
+            false => process::setpgid(None, None)?,
+        }
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
         // The parent may have been killed before the signal was armed.
         if process::getppid() != Some(self.parent) {
@@ -173,7 +173,11 @@ impl Prepared<'_> {
         self.folder.map_or(Ok(()), process::chdir)?;
         // Before the mask, which some kernels reset when a process changes its cgroup.
         self.freezer.into_iter().for_each(FreezerGroup::enter);
-        self.cpus.map_or(Ok(()), |cpus| set_affinity(0, cpus))?;
+        match self.cpus.map(|cpus| set_affinity(0, cpus)) {
+            // Its CPUs have just left the cpuset, so it shares the others until it is given new ones.
+            Some(Err(error)) if error.raw_os_error() != Some(libc::EINVAL) => return Err(error),
+            _ => {}
+        }
         if let Some(group) = self.group {
             group.enter();
         }

@@ -13,12 +13,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::formats::batch::Command;
 use crate::model::{
-    Answer, AttemptId, CacheClass, Conditions, CpuSet, Node, Outcome, Sample, Seconds, Timeshare,
+    Answer, AttemptId, Bytes, CacheClass, Conditions, Cores, CpuSet, Node, Outcome, Sample,
+    Seconds, Timeshare, Topology,
 };
 use crate::store::runs::Output;
 
 /// The last number changes with the messages.
-pub const GREETING: &str = concat!("corun ", env!("CARGO_PKG_VERSION"), " protocol 2\n");
+pub const GREETING: &str = concat!("corun ", env!("CARGO_PKG_VERSION"), " protocol 3\n");
 
 const LARGEST_MESSAGE: usize = 64 << 20;
 
@@ -164,6 +165,32 @@ pub enum Report {
     Heartbeat(Seconds),
     /// Slurm has signalled that the time limit is near.
     Warned,
+    /// What the start that is reported next lacked.
+    Short(Shortage),
+    /// The agent may use CPUs that it never could before. This describes them and the others.
+    Grown {
+        cores: Cores,
+        topology: Box<Topology>,
+    },
+}
+
+/// What a node can lack for starting a job, until another job ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Shortage {
+    Processes,
+    Descriptors,
+    Memory,
+}
+
+impl Shortage {
+    pub fn behind(error: &io::Error) -> Option<Self> {
+        match error.raw_os_error()? {
+            libc::EAGAIN => Some(Self::Processes),
+            libc::EMFILE | libc::ENFILE => Some(Self::Descriptors),
+            libc::ENOMEM => Some(Self::Memory),
+            _ => None,
+        }
+    }
 }
 
 /// Something that the user should know about a job.
@@ -177,6 +204,8 @@ pub enum Notice {
     Leftovers,
     /// It started MPI ranks that its command does not show, and each was told of too many threads.
     ThreadedRanks { ranks: u32, threads: u32 },
+    /// The kernel killed it for want of memory, when it had held this much.
+    OutOfMemory(Bytes),
 }
 
 pub fn encode(message: &impl Serialize, buffer: &mut Vec<u8>) {

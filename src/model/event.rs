@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Answer, AppId, AttemptId, Bytes, Cores, CpuSet, Interference, JobId, MachineId, NodeId,
-    Profile, Savings, Seconds,
+    Profile, Savings, Seconds, Topology,
 };
 
 #[derive(Clone, Debug)]
@@ -43,6 +43,12 @@ pub enum Event {
     NodeChanged {
         node: NodeId,
         conditions: Conditions,
+    },
+    /// The node has been given CPUs that it never had. This describes them and the others.
+    Grown {
+        node: NodeId,
+        cores: Cores,
+        topology: Box<Topology>,
     },
     Fitted {
         app: AppId,
@@ -142,18 +148,28 @@ pub enum Exit {
     LogCut,
     /// It would have succeeded, but its log was deleted.
     LogLost,
+    /// The kernel killed one of its processes for want of memory. `code` is as a shell reports it.
+    OutOfMemory {
+        code: i32,
+        peak: Bytes,
+    },
+    /// It has not started, for want of processes, descriptors or memory. That does not count as an
+    /// attempt, so the next has the same number.
+    Deferred,
 }
 
 impl Exit {
     pub const SUCCESS: Self = Self::Code(0);
+    /// A job that ran out of memory is taken to need this many times what it had.
+    pub const UNMET_MEMORY: f64 = 2.0;
 
     /// The status as a shell reports it.
     pub fn code(self) -> Option<i32> {
         match self {
-            Self::Code(code) => Some(code),
+            Self::Code(code) | Self::OutOfMemory { code, .. } => Some(code),
             Self::Signal(signal) => Some(128 + signal),
             Self::LogCut | Self::LogLost => Some(0),
-            Self::Lost => None,
+            Self::Lost | Self::Deferred => None,
         }
     }
 }
@@ -201,4 +217,6 @@ pub struct Conditions {
     pub memory: Bytes,
     /// CPUs that other work keeps busy.
     pub foreign: CpuSet,
+    /// The CPUs that are online and in the cpuset now.
+    pub usable: CpuSet,
 }

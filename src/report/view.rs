@@ -5,7 +5,6 @@ use std::mem::{self, Discriminant, discriminant};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use super::courier::{Courier, Mishaps, Route};
@@ -14,6 +13,7 @@ use super::outlet::Kind;
 use super::progress::Progress;
 use super::remedies::Step;
 use super::{say, words};
+use crate::linux::limits::spawn_thread;
 use crate::live::Notice;
 use crate::model::{Action, AttemptId, CacheReason, JobId, Reason, Seconds, Standing};
 use crate::store::runs::{Ledger, Roster, Stream};
@@ -49,6 +49,7 @@ pub struct View {
     /// It has yet to say that the cache is left alone.
     explains_cache: bool,
     remedies_left: usize,
+    is_quiet: bool,
 }
 
 impl View {
@@ -67,7 +68,7 @@ impl View {
         let screen = Screen { roster: roster.clone(), echo, progress };
         let (updates, inbox) = mpsc::channel();
         let (finish, finished) = mpsc::channel();
-        thread::spawn(move || finish.send(screen.serve(&inbox)));
+        spawn_thread(move || finish.send(screen.serve(&inbox)))?;
         Ok(Self {
             roster,
             updates,
@@ -78,6 +79,7 @@ impl View {
             notices: Vec::new(),
             explains_cache: !quiet,
             remedies_left: if quiet { 0 } else { MOST_REMEDIES },
+            is_quiet: quiet,
         })
     }
 
@@ -147,6 +149,12 @@ impl View {
 
     pub fn warn(&self, warning: String) {
         self.send(Update::Warning(warning));
+    }
+
+    pub fn remark(&self, remark: String) {
+        if !self.is_quiet {
+            self.warn(remark);
+        }
     }
 
     /// Clears the progress display, before the shell takes the terminal.

@@ -67,6 +67,9 @@ pub fn verdict(verdict: Status, exit: Option<Exit>) -> String {
                 None => format!("killed by signal {signal}"),
             }
         }
+        (Status::Failed, Some(Exit::OutOfMemory { peak, .. })) => {
+            format!("killed by the OOM killer, out of memory at {peak}")
+        }
         _ => status(verdict).to_owned(),
     }
 }
@@ -160,6 +163,9 @@ pub fn notice(notice: &Notice) -> String {
         Notice::ThreadedRanks { ranks, threads } => format!(
             "started {ranks} MPI ranks, and each may run {threads} threads; \
              use --parallelism ranks to give them one each"
+        ),
+        Notice::OutOfMemory(peak) => format!(
+            "ran out of memory at {peak}, so its app's jobs get more room; --memory gives it from the start"
         ),
         Notice::Leftovers => {
             "left processes behind, which were ended; use `wait` to wait for them".to_owned()

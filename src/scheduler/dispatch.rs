@@ -189,7 +189,7 @@ impl Scheduler<'_> {
     }
 
     fn has_slot_on(&self, node: NodeId) -> bool {
-        self.open_slots() > 0 && !self.is_monopolised(node)
+        self.open_slots() > 0 && !self.is_monopolised(node) && !self.is_at_ceiling(node)
     }
 
     /// Jobs may not share nodes, and this one has its job.
@@ -198,9 +198,9 @@ impl Scheduler<'_> {
     }
 
     pub(super) fn open_slots(&self) -> usize {
-        self.settings
-            .slots
-            .map_or(usize::MAX, |slots| (slots as usize).saturating_sub(self.work_underway()))
+        let left = |slots: u32| (slots as usize).saturating_sub(self.work_underway());
+        let open = self.settings.slots.map(left).into_iter().chain(self.all_openings());
+        open.min().unwrap_or(usize::MAX)
     }
 
     pub(super) fn vacancy(&self, node: NodeId) -> Vacancy {
@@ -231,10 +231,11 @@ impl Scheduler<'_> {
         let (job, pool) = (&self.jobs[id], &self.pools[node]);
         let learned =
             || Some(self.predictions.expect(job, pool.machine).habits.peak_memory? * MEMORY_MARGIN);
-        job.memory.or_else(learned).unwrap_or_else(|| match self.settings.ramp_up {
+        let expected = job.memory.or_else(learned).unwrap_or_else(|| match self.settings.ramp_up {
             true => self.ramps.allowance(job.app, self.running.contains_key(&id), pool.memory()),
             false => Bytes::ZERO,
-        })
+        });
+        expected.max(self.floors.of(job.app).min(pool.memory()))
     }
 
     /// Only the most urgent job that does not fit `may_wait` for cores, and keep others off them.

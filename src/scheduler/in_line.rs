@@ -80,6 +80,7 @@ impl Scheduler<'_> {
             let vacancy = self.vacancy(node);
             // On an empty node waiting cannot help, whatever other people's work has left of it.
             let (cores, memory) = match pool.jobs.is_empty() {
+                _ if self.is_at_ceiling(node) => (Cores::ZERO, Bytes::ZERO),
                 true => (pool.cores(), Bytes::UNLIMITED),
                 false if self.settings.exclusive => (Cores::ZERO, Bytes::ZERO),
                 false if self.is_idle(node) => (pool.unheld(), Bytes::UNLIMITED),

@@ -6,6 +6,7 @@ use crate::model::{
     Action, Allocation, AttemptId, CheckpointCause, Cores, CpuSet, Exit, Habits, JobId, NodeId,
     OrderReason, Outcome, Parting, PauseCause, Reason, Seconds, Status,
 };
+use crate::policy::admit::Ceiling;
 use crate::policy::remedy::Watch;
 
 impl Scheduler<'_> {
@@ -176,9 +177,11 @@ impl Scheduler<'_> {
         let is_wanted = matches!(running.verdict, None | Some(Status::TimedOut));
         let (status, is_excused) = match (outcome.parting, outcome.killed, outcome.exit) {
             (Parting::Finished, ..) => (Status::Succeeded, false),
-            (Parting::Requested, ..) if running.verdict.is_none() => (Status::Cancelled, true),
+            (Parting::Requested, ..) | (.., Exit::Deferred) if running.verdict.is_none() => {
+                (Status::Cancelled, true)
+            }
             (Parting::Struck, ..) if is_wanted && !self.queue.is_closed() => (Status::Failed, true),
-            (Parting::Requested, ..) | (_, true, _) | (.., Exit::Lost) => {
+            (Parting::Requested, ..) | (_, true, _) | (.., Exit::Lost | Exit::Deferred) => {
                 (running.verdict.unwrap_or(Status::Cancelled), false)
             }
             (Parting::Plain, false, Exit::SUCCESS) => (Status::Succeeded, false),
@@ -193,11 +196,17 @@ impl Scheduler<'_> {
         }
         let Outcome { exit, cache_use, .. } = *outcome;
         self.actions.push(Action::Conclude { attempt, status, exit, retry, cache_use });
-        self.ramps.observe_end(
-            self.jobs[job].app,
-            outcome.peak_memory,
-            status == Status::Succeeded,
-        );
+        let (app, node) = (self.jobs[job].app, running.allocation.node);
+        if retry && exit == Exit::Deferred {
+            return self.defer(job, node);
+        }
+        self.ceilings.entry(node).and_modify(Ceiling::note_end);
+        self.ramps.observe_end(app, outcome.peak_memory, status == Status::Succeeded);
+        self.floors.observe_end(app, outcome);
+        if matches!(exit, Exit::OutOfMemory { .. }) {
+            let lesson = running.lesson_of_memory(outcome, self.pools[node].machine);
+            self.actions.push(Action::Learn(lesson));
+        }
         self.planning.earn();
 
         if status == Status::Succeeded {

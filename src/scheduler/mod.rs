@@ -28,6 +28,7 @@ mod services;
 mod settings;
 mod shares;
 mod sites;
+mod surroundings;
 #[cfg(test)]
 mod tests;
 mod timeshare;
@@ -46,7 +47,7 @@ use crate::model::{
     Action, AppId, AttemptId, Cluster, Cores, Event, IdVec, Job, JobId, MachineId, NodeId,
     PauseCause, Predictions, Sample, Seconds,
 };
-use crate::policy::admit::{Ramps, Sleepers};
+use crate::policy::admit::{Ceiling, Floors, Ramps, Sleepers};
 use crate::policy::order::Line;
 use crate::policy::pair::Mix;
 use crate::policy::place::Floor;
@@ -73,6 +74,9 @@ pub struct Scheduler<'batch> {
     running: BTreeMap<JobId, Box<Running>>,
     loans: loans::Loans,
     ramps: Ramps,
+    floors: Floors,
+    /// For the nodes that have failed to start a job.
+    ceilings: BTreeMap<NodeId, Ceiling>,
     sleepers: Sleepers,
     /// When running jobs reach their timeouts. Paused jobs are not here.
     deadlines: BTreeSet<(Seconds, JobId)>,
@@ -159,6 +163,8 @@ impl<'batch> Scheduler<'batch> {
             running: BTreeMap::new(),
             loans: loans::Loans::default(),
             ramps: Ramps::default(),
+            floors: Floors::default(),
+            ceilings: BTreeMap::new(),
             sleepers: Sleepers::default(),
             deadlines: BTreeSet::new(),
             planning: replan::Budget::default(),
@@ -202,19 +208,9 @@ impl<'batch> Scheduler<'batch> {
                 self.jobs.to_mut()[job].input = input;
                 self.planning.outdate();
             }
-            Event::Capacity { node, cores } => {
-                self.pools[node].set_cores(cores);
-                self.actions.push(Action::Outage { node, cores });
-                self.withheld.entry(node).or_default();
-                self.planning.outdate();
-                self.look_again(node);
-            }
-            Event::NodeChanged { node, conditions } => {
-                if self.pools[node].set_conditions(conditions) {
-                    self.planning.outdate();
-                    self.look_again(node);
-                }
-            }
+            Event::Capacity { node, cores } => self.on_capacity(node, cores),
+            Event::NodeChanged { node, conditions } => self.on_conditions(node, conditions),
+            Event::Grown { node, cores, topology } => self.on_grown(node, cores, *topology),
             Event::Fitted { app, machine, profile } => {
                 self.predictions.insert(app, machine, profile);
                 self.planning.outdate();
@@ -274,7 +270,7 @@ impl<'batch> Scheduler<'batch> {
             self.freshly_split.clear();
             let deadline = self.deadlines.first().map_or(Seconds::NEVER, |&(deadline, _)| deadline);
             timer = timer.min(deadline).min(self.queue.next_arrival());
-            timer = timer.min(self.checkpoints.next_due());
+            timer = timer.min(self.checkpoints.next_due()).min(self.next_lifting());
         }
         if timer != self.timer {
             self.timer = timer;

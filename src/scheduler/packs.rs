@@ -71,7 +71,8 @@ impl Scheduler<'_> {
         }
         let is_empty = |&node: &NodeId| {
             let pool = &self.pools[node];
-            pool.jobs.is_empty() && pool.cores() > Cores::ZERO && !self.moves.is_awaited(node)
+            let is_kept = self.moves.is_awaited(node) || self.is_at_ceiling(node);
+            pool.jobs.is_empty() && pool.cores() > Cores::ZERO && !is_kept
         };
         let empty = Vec::from_iter(self.pools.ids().filter(is_empty));
         for (index, &node) in empty.iter().enumerate() {

@@ -23,7 +23,10 @@ pub struct Pool {
     pub cache: Cache,
     /// The changes in each cache domain since it was last split afresh.
     pub patches: BTreeMap<u32, usize>,
-    cores: Cores,
+    /// The cores that it was given, less those that have failed.
+    working: Cores,
+    /// The most cores that its usable CPUs allow.
+    present: Cores,
     held: Cores,
     total_memory: Bytes,
     memory: Bytes,
@@ -33,8 +36,10 @@ pub struct Pool {
 struct Layout {
     topology: Topology,
     unheld: CpuSet,
-    /// CPUs to keep off, because other work is using them.
+    /// CPUs to keep off, because other work is using them or they are gone.
     avoided: CpuSet,
+    /// CPUs that have gone offline or left the cpuset.
+    gone: CpuSet,
     /// Spreads the jobs that share CPUs.
     turn: usize,
     /// Whether threads could spread when the jobs were last regrouped. `None` once CPUs have changed hands.
@@ -47,6 +52,7 @@ impl Pool {
             topology: topology.clone(),
             unheld: topology.cpus.clone(),
             avoided: CpuSet::default(),
+            gone: CpuSet::default(),
             turn: 0,
             regrouped: None,
         };
@@ -60,7 +66,8 @@ impl Pool {
             held_back_at: None,
             cache: node.cache,
             patches: BTreeMap::new(),
-            cores: node.cores,
+            working: node.cores,
+            present: node.cores,
             held: Cores::ZERO,
             total_memory: node.memory,
             memory: node.memory,
@@ -69,18 +76,24 @@ impl Pool {
     }
 
     /// Returns whether the number of usable cores changed.
-    pub fn set_conditions(&mut self, conditions: Conditions) -> bool {
+    ///
+    /// The books keep at `least` so many cores. A job that is wider than the CPUs that are left then
+    /// runs alone on those, where it might otherwise wait for ever.
+    pub fn set_conditions(&mut self, conditions: Conditions, least: Cores) -> bool {
+        let Conditions { memory, foreign, mut usable } = conditions;
         let before = self.usable();
-        self.memory = conditions.memory.min(self.total_memory);
+        self.memory = memory.min(self.total_memory);
         if let Some(layout) = &mut self.layout {
+            usable = usable.intersection(&layout.topology.cpus);
+            layout.gone = layout.topology.cpus.difference(&usable);
             // When every CPU is taken there is nowhere to keep off to, and the kernel shares them out.
-            let all_taken = layout.topology.cpus.is_subset(&conditions.foreign);
-            let avoided = if all_taken { CpuSet::default() } else { conditions.foreign };
+            let all_taken = usable.is_subset(&foreign);
+            let avoided = if all_taken { layout.gone.clone() } else { layout.gone.union(&foreign) };
             if avoided != layout.avoided {
                 (layout.avoided, layout.regrouped) = (avoided, None);
             }
         }
-        self.unsettled = true;
+        (self.present, self.unsettled) = (usable.count().max(least).max(Cores::ONE), true);
         self.usable() != before
     }
 
@@ -91,33 +104,54 @@ impl Pool {
 
     /// The cores that jobs may hold in all, if need be beside other people's work.
     pub fn cores(&self) -> Cores {
-        self.cores
+        self.working.min(self.present)
+    }
+
+    pub fn working(&self) -> Cores {
+        self.working
     }
 
     /// The cores that jobs may hold in all without meeting other people's work.
     pub fn usable(&self) -> Cores {
         let quiet = |layout: &Layout| layout.topology.cpus.difference(&layout.avoided).count();
-        self.layout.as_ref().map_or(self.cores, quiet).min(self.cores)
+        self.layout.as_ref().map_or(self.cores(), quiet).min(self.cores())
     }
 
     pub fn unheld(&self) -> Cores {
-        self.cores.saturating_sub(self.held)
+        self.cores().saturating_sub(self.held)
     }
 
     /// Some have failed, or come back.
-    pub fn set_cores(&mut self, cores: Cores) {
-        (self.cores, self.unsettled) = (cores, true);
+    pub fn set_working(&mut self, cores: Cores) {
+        (self.working, self.unsettled) = (cores, true);
+    }
+
+    /// Takes in the CPUs of `topology` that are new. They count as gone until conditions say otherwise.
+    pub fn grow(&mut self, cores: Cores, topology: Topology) {
+        if self.working > Cores::ZERO {
+            self.working = self.working.max(cores);
+        }
+        if let Some(layout) = &mut self.layout {
+            let added = topology.cpus.difference(&layout.topology.cpus);
+            layout.exchange(&added, &CpuSet::default());
+            (layout.avoided, layout.gone) =
+                (layout.avoided.union(&added), layout.gone.union(&added));
+            layout.topology = topology;
+        }
     }
 
     /// Cores that neither a job nor other people's work is using.
     pub fn free(&self) -> Cores {
-        self.layout.as_ref().map_or(self.cores, |layout| layout.quiet().count()).min(self.unheld())
+        self.layout
+            .as_ref()
+            .map_or(self.cores(), |layout| layout.quiet().count())
+            .min(self.unheld())
     }
 
     pub fn free_within(&self, region: Option<&CpuSet>) -> Cores {
         let within =
             |(layout, region): (&Layout, &CpuSet)| layout.quiet().intersection(region).count();
-        self.layout.as_ref().zip(region).map_or(self.cores, within).min(self.free())
+        self.layout.as_ref().zip(region).map_or(self.cores(), within).min(self.free())
     }
 
     /// Books a further part of a job that starts on another node. Its cores are only counted.
@@ -142,12 +176,9 @@ impl Pool {
             let within = region.map(|region| layout.quiet().intersection(region));
             let quiet =
                 within.filter(|within| within.count() >= count).unwrap_or_else(|| layout.quiet());
-            let added = match count.saturating_sub(quiet.count()) {
-                Cores::ZERO => choose_cpus(&layout.topology, &quiet, count, &kept),
-                missing => {
-                    let busy = layout.unheld.difference(&quiet);
-                    quiet.union(&choose_cpus(&layout.topology, &busy, missing, &kept.union(&quiet)))
-                }
+            let added = match count > quiet.count() {
+                false => choose_cpus(&layout.topology, &quiet, count, &kept),
+                true => layout.top_up(quiet, &layout.unheld, count, &kept),
             };
             layout.exchange(&CpuSet::default(), &added);
             allocation.cpus = Some(kept.union(&added));
@@ -197,8 +228,8 @@ impl Pool {
 
     /// As many CPUs as it has cores, close together.
     pub fn compact_cpus(&self) -> Option<CpuSet> {
-        let topology = &self.layout.as_ref()?.topology;
-        Some(choose_cpus(topology, &topology.cpus, self.cores, &CpuSet::default()))
+        let (layout, none) = (self.layout.as_ref()?, CpuSet::default());
+        Some(layout.top_up(none.clone(), &layout.topology.cpus, self.cores(), &none))
     }
 
     /// A mask for a job that holds no cores.
@@ -212,7 +243,7 @@ impl Pool {
         Some(choices.into_iter().cycle().skip(first).take(width.0 as usize).collect())
     }
 
-    /// Swaps the CPUs of a holding that other work is using for quiet ones. Returns whether it could.
+    /// Swaps the CPUs of a holding that are taken or gone for quiet ones. Returns whether it could.
     pub fn move_off_foreign(&mut self, allocation: &mut Allocation) -> bool {
         let (Some(layout), Some(cpus)) = (&mut self.layout, &mut allocation.cpus) else {
             return false;
@@ -236,6 +267,19 @@ impl Layout {
     fn exchange(&mut self, freed: &CpuSet, taken: &CpuSet) {
         self.unheld = self.unheld.union(freed).difference(taken);
         self.regrouped = None;
+    }
+
+    /// Adds CPUs from `choices` until `cpus` has `count`, near those and `kept`. CPUs that are gone come last.
+    fn top_up(&self, mut cpus: CpuSet, choices: &CpuSet, count: Cores, kept: &CpuSet) -> CpuSet {
+        for choices in [&choices.difference(&self.gone), choices] {
+            let choices = choices.difference(&cpus);
+            let missing = count.saturating_sub(cpus.count()).min(choices.count());
+            if missing > Cores::ZERO {
+                cpus =
+                    cpus.union(&choose_cpus(&self.topology, &choices, missing, &kept.union(&cpus)));
+            }
+        }
+        cpus
     }
 
     fn quiet(&self) -> CpuSet {

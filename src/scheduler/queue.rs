@@ -237,6 +237,12 @@ impl Queue {
         entry.attempts
     }
 
+    /// Makes a job ready again as if its latest attempt had never been.
+    pub fn take_back(&mut self, job: JobId) {
+        self.entries[job].attempts -= 1;
+        self.make_ready(job);
+    }
+
     /// Returns how often it has failed in all.
     pub fn count_failure(&mut self, job: JobId) -> u32 {
         self.entries[job].failures += 1;

@@ -214,6 +214,9 @@ impl Scheduler<'_> {
     /// Cores that running jobs lack are theirs first.
     pub(super) fn free_on(&self, site: &Site) -> Cores {
         let pool = &self.pools[site.node];
+        if self.is_at_ceiling(site.node) {
+            return Cores::ZERO;
+        }
         let free = pool.free_within(site.cpus.as_ref());
         let owed = || pool.jobs.iter().map(|&job| self.shortfall(job)).sum();
         if free == Cores::ZERO || self.settings.is_plan() {

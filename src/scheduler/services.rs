@@ -21,7 +21,7 @@ impl Scheduler<'_> {
             && self.running.values().all(|running| running.verdict.is_none());
         // Cores that have failed may come back.
         let is_short =
-            |(node, pool): (NodeId, &Pool)| pool.cores() < self.cluster.nodes[node].cores;
+            |(node, pool): (NodeId, &Pool)| pool.working() < self.cluster.nodes[node].cores;
         if !is_still || self.queue.ready().len() == 0 || self.pools.iter().any(is_short) {
             return;
         }

@@ -1,6 +1,6 @@
 //! The policies and limits that a scheduler runs under.
 
-use crate::model::{Hazard, Objective, Seconds, Timeshare};
+use crate::model::{Cores, Hazard, Objective, Seconds, Timeshare};
 use crate::policy::order::Passing;
 use crate::policy::pair::matching;
 use crate::policy::place::seating;
@@ -15,6 +15,8 @@ pub struct Settings {
     pub fail_fast: bool,
     /// Start jobs of unknown memory a few at a time. That takes a driver that sends samples.
     pub ramp_up: bool,
+    /// The most cores to use of a node that gains CPUs. It keeps those that it began with in any case.
+    pub grows_to: Cores,
     /// Jobs wait in a line with this rule, and not in the order of the plan. Only a line starts
     /// jobs that span nodes, or ask for GPUs or a partition.
     pub line: Option<Passing>,

@@ -101,6 +101,9 @@ impl Scheduler<'_> {
         node: NodeId,
         settings: TimeshareSettings,
     ) -> Option<(f64, NodeId, Cores)> {
+        if self.is_at_ceiling(node) {
+            return None;
+        }
         let (pool, task, taken) =
             (&self.pools[node], self.task(job, node), self.total_demand(node));
         let planned = self.queue.intent(job).width;

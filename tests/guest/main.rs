@@ -10,6 +10,10 @@ const PRELUDE: &str = r#"
 cd "$HOME"
 await() { until "$@"; do sleep 0.2; done; }
 
+# Waits until the jobs that have written their ids to *.pid have these masks, and prints them.
+masks() { for job in *.pid; do grep Cpus_allowed_list "/proc/$(< "$job")/status"; done | cut -f2 | sort | xargs; }
+await_masks() { await eval "[[ \$(masks 2> /dev/null) == '$1' ]]"; echo "$1"; }
+
 # Starts a job of each of these widths, and prints their masks once all of them run. The jobs sleep
 # and none waits for cores, so corun has no reason to change a mask meanwhile.
 masks_of_jobs() {
@@ -140,4 +144,55 @@ fn gangs_are_frozen_by_turns_and_leave_no_group_behind() {
         in_guest(&["-t", "1x2x1", "-d"], script),
         "finish: status 0, 2 groups and then 0\nterminate: status 130, 2 groups and then 0\n"
     );
+}
+
+#[test]
+#[ignore = "needs the guest's kit"]
+fn jobs_follow_a_cpuset_that_shrinks_and_grows() {
+    let script = r#"
+        job='echo $$ > {}.new; mv {}.new {}.pid; until [ -e {}.go -o -e go ]; do amdahl 1 0 1; done; rm {}.pid'
+        corun run --ignore-load --cores 1 --memory 10M "$job" ::: $(seq 9) >&2 &
+        await_masks '0 1 2'
+        echo 1-2 > "$CGROUP/cpuset.cpus"
+        touch 1.go 2.go 3.go
+        await test ! -e 1.pid -a ! -e 2.pid -a ! -e 3.pid
+        await_masks '1 2'
+        echo 0-3 > "$CGROUP/cpuset.cpus"
+        await_masks '0 1 2 3'
+        touch go
+        wait $!"#;
+    let output = in_guest(&["-t", "1x4x1", "-r", "-l", "cpuset.cpus=0-2"], script);
+    assert_eq!(output, "0 1 2\n1 2\n0 1 2 3\n");
+}
+
+#[test]
+#[ignore = "needs the guest's kit"]
+fn jobs_that_run_out_of_memory_are_named_and_get_room_for_their_retries() {
+    // They state too little, so at first all three start.
+    let script = "
+        corun run --cores 1 --memory 10M --retries 1 --copies 3 ::: 'amdahl -m 200 -a 0.2 0 4 1' 2>&1
+        corun run ::: 'amdahl -m 500 -a 0 0 1 1' 2>&1 || echo status $?";
+    let output = in_guest(&["-t", "1x4x1", "-l", "memory.max=400M"], script);
+    for expected in
+        ["ran out of memory at", "3 succeeded", "OOM killer, out of memory at 3", "status 1"]
+    {
+        assert!(output.contains(expected), "no {expected:?} in {output}");
+    }
+}
+
+/// The guest's CPUs are idle, which those of a shared machine never surely are.
+#[test]
+#[ignore = "needs the guest's kit"]
+fn a_run_gives_way_only_to_work_that_competes() {
+    let script = r#"
+        taskset -c 0 amdahl 999 0 1 &
+        taskset -c 1 nice -n 19 amdahl 999 0 1 &
+        taskset -c 2 chrt --idle 0 amdahl 999 0 1 &
+        job='echo $$ > {}.pid; exec amdahl 999 0 1'
+        corun run --cores 1 --memory 10M "$job" ::: a b c 2> errors &
+        await grep -q 'to other work' errors
+        await_masks '1 2 3'
+        head -n 1 errors"#;
+    let output = in_guest(&["-t", "1x4x1"], script);
+    assert!(output.starts_with("1 2 3\ncorun: leaving 1 CPU (0) to other work"), "{output}");
 }

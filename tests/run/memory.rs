@@ -2,6 +2,18 @@
 
 use crate::user::{ALONE, User, column, eventually};
 
+/// What a user who has run nothing else learns of this command's memory, in mebibytes.
+fn learned_peak(user: &User, command: &str) -> f64 {
+    let mut peak = None;
+    // A run that other work disturbed teaches nothing.
+    eventually("a run is learned from", || {
+        user.run(&[":::", command]).exits(0);
+        peak = user.json("data")["apps"][0]["peak_memory"].as_f64();
+        peak.is_some()
+    });
+    peak.unwrap() / f64::from(1 << 20)
+}
+
 #[test]
 fn jobs_that_do_not_fit_together_take_turns() {
     let flags = ["--json", "--max-memory", "100M", "--memory", "60M", "--copies", "2"];
@@ -43,4 +55,41 @@ fn pages_that_forked_processes_share_count_once() {
     let peak =
         ["1.5", "6", "24"].into_iter().find_map(peak_after).expect("some run is undisturbed");
     assert!((50 << 20..400 << 20).contains(&peak), "{peak}");
+}
+
+#[test]
+fn a_small_job_is_not_taken_to_be_as_large_as_the_agent() {
+    for command in ["true", "sleep 0.3"] {
+        let peak = learned_peak(&User::new(), command);
+        assert!(peak > 0.0 && peak < 3.0, "{command}: {peak}");
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn shared_memory_is_learned_and_a_mapped_file_is_not() {
+    let code = "
+import mmap, sys, time
+if sys.argv[1] == 'shared':
+    pages = mmap.mmap(-1, 200 << 20)
+else:
+    file = open(sys.argv[1], 'rb')
+    pages = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+pages[::4096]
+time.sleep(1)";
+    // The temporary folder may be in memory, and this one is on a disk.
+    let index = tempfile::NamedTempFile::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    std::fs::write(&index, vec![1; 200 << 20]).unwrap();
+    let index = index.path().to_str().unwrap();
+    for (source, expected) in [("shared", 195.0..240.0), (index, 0.0..40.0)] {
+        let user = User::new();
+        user.write("map.py", code);
+        let peak = learned_peak(&user, &format!("/usr/bin/python3 map.py {source}"));
+        assert!(expected.contains(&peak), "{source}: {peak}");
+    }
+}
+
+#[test]
+fn a_job_that_someone_killed_has_not_run_out_of_memory() {
+    User::new().run(&[":::", "kill -9 $$"]).exits(1).says("killed by SIGKILL");
 }

@@ -1,5 +1,6 @@
 //! However a run is paused or ended, its processes follow.
 
+use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
@@ -135,16 +136,92 @@ fn killing_the_agent_leaves_nothing() {
 }
 
 #[test]
-fn what_outlives_master_and_agent_is_ended_by_resume_or_clean() {
-    for next in [&["run", "--resume", BATCH[0], BATCH[1]][..], &["clean", "--all"]] {
+fn killing_master_and_agent_together_leaves_nothing_running_or_stopped() {
+    for paused in [false, true] {
         let user = User::new();
         let (run, family) = start_family(&user);
-        // Stopped first, so that neither can clean up after the other.
-        run.process().signal(Signal::STOP);
-        eventually("the master is stopped", || run.process().is_stopped());
-        user.await_process("agent").signal(Signal::KILL);
-        run.process().signal(Signal::KILL);
-        run.finish();
+        if paused {
+            suspend(&run, &family);
+        }
+        kill_both(&user, run);
+        await_end(&family);
+    }
+}
+
+/// The master is stopped first, so that neither can clean up after the other.
+fn kill_both(user: &User, run: Running) {
+    run.process().signal(Signal::STOP);
+    eventually("the master is stopped", || run.process().is_stopped());
+    user.await_process("agent").signal(Signal::KILL);
+    run.process().signal(Signal::KILL);
+    run.finish();
+}
+
+#[test]
+fn an_agent_that_was_stopped_cleans_up_after_its_master() {
+    let user = User::new();
+    let (run, family) = start_family(&user);
+    let agent = user.await_process("agent");
+    agent.signal(Signal::STOP);
+    eventually("the agent is stopped", || agent.is_stopped());
+    run.process().signal(Signal::KILL);
+    await_end(&family);
+    await_end(&[agent]);
+}
+
+#[test]
+fn a_second_signal_ends_a_run_whose_agent_does_not_answer() {
+    let user = User::new();
+    let (run, family) = start_family(&user);
+    let agent = user.await_process("agent");
+    agent.signal(Signal::STOP);
+    run.process().signal(Signal::INT);
+    run.process().signal(Signal::TERM);
+    run.finish().exits(130);
+    await_end(&family);
+    await_end(&[agent]);
+    assert_eq!(column(&user.last_run(), "status"), "cancelled");
+}
+
+#[test]
+fn a_second_signal_ends_corun_while_it_cannot_even_say_so() {
+    let user = User::new();
+    user.write("family.sh", FAMILY);
+    let (_reader, mut errors) = std::io::pipe().unwrap();
+    let size = rustix::pipe::fcntl_getpipe_size(&errors).unwrap();
+    errors.write_all(&vec![0; size]).unwrap();
+    let mut run = user.run_command(&BATCH).stdout(Stdio::null()).stderr(errors).spawn().unwrap();
+    let (master, family) = (Process(run.id() as i32), await_family(&user));
+    master.signal(Signal::INT);
+    await_end(&family);
+    master.signal(Signal::TERM);
+    await_end(&[master]);
+    assert_eq!(run.wait().unwrap().code(), Some(130));
+}
+
+#[test]
+fn a_signal_ends_the_wait_for_a_locked_store() {
+    let user = User::new();
+    user.run(&[":::", "true"]).exits(0);
+    let run = user.start(&[":::", &format!("touch ready; {AWAIT_GO}")]);
+    user.await_file("ready");
+    let store = rusqlite::Connection::open(user.path("home/measurements.sqlite")).unwrap();
+    store.execute_batch("BEGIN EXCLUSIVE").unwrap();
+    user.write("go", "");
+    eventually("the wait is explained", || run.errors().contains("store is busy"));
+    run.process().signal(Signal::INT);
+    run.finish().exits(130).says("the wait for the store was interrupted");
+}
+
+#[test]
+fn what_outlives_all_of_corun_is_ended_by_resume_or_clean() {
+    for next in [&["run", "--resume", BATCH[0], BATCH[1]][..], &["clean", "--all"]] {
+        let user = User::new();
+        // Without this mark, the shell that guards the agent's jobs does not know them.
+        user.write("family.sh", "exec env -u CORUN_AGENT bash real.sh");
+        user.write("real.sh", FAMILY);
+        let (run, family) = (user.start(&BATCH), await_family(&user));
+        kill_both(&user, run);
         await_end(&family[..1]);
         user.write("go", "");
         user.corun(next).exits(0);

@@ -1,7 +1,7 @@
 //! A run in a real terminal, under a shell with job control.
 
 use crate::signals::{FAMILY, await_end, await_family};
-use crate::user::{Running, User, eventually};
+use crate::user::{AWAIT_GO, Running, User, eventually};
 
 struct Terminal<'user>(&'user User);
 
@@ -78,4 +78,32 @@ fn closing_the_terminal_ends_the_jobs() {
     let family = await_family(&user);
     drop(terminal);
     await_end(&family);
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_run_that_was_detached_outlives_its_terminal() {
+    for line in ["$CORUN run -j1 lines & disown", "setsid $CORUN run -j1 -q lines"] {
+        let user = User::new();
+        user.write("lines", format!("touch ready; {AWAIT_GO}\ntouch done\n"));
+        let terminal = Terminal::open(&user);
+        terminal.press(&[line, "Enter"]);
+        terminal.press(&["echo $$ > shell", "Enter"]);
+        user.await_file("ready");
+        let shell = user.await_process("shell");
+        drop(terminal);
+        await_end(&[shell]);
+        user.write("go", "");
+        eventually("the run has ended", || user.last_run()["state"] == "ended");
+        assert!(user.has("done"), "{line}");
+    }
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn a_job_has_no_terminal() {
+    let user = User::new();
+    let terminal = Terminal::open(&user);
+    terminal.press(&["$CORUN run ::: 'read line < /dev/tty'; echo status $?", "Enter"]);
+    assert!(terminal.await_text("status 1").contains("No such device or address"));
 }

@@ -224,6 +224,10 @@ impl Process {
         Self(self.field(1).unwrap().parse().unwrap())
     }
 
+    pub fn session(self) -> i32 {
+        self.field(3).unwrap().parse().unwrap()
+    }
+
     pub fn is_stopped(self) -> bool {
         self.state() == Some('T')
     }

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::io::{self, BufWriter};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
@@ -14,6 +15,7 @@ use serde_json::{Value, json};
 
 use self::validation::{describe, score_to_json, validate};
 use super::measurements::read_given;
+use super::threads::on_all_cores;
 use super::{Exit, data, print, print_json};
 use crate::formats::closest;
 use crate::formats::table::{self, Asked};
@@ -73,11 +75,9 @@ impl ValueEnum for Method {
 }
 
 fn on_threads(tasks: Vec<Task<'_>>) {
-    std::thread::scope(|scope| {
-        for task in tasks {
-            scope.spawn(task);
-        }
-    });
+    let tasks = Vec::from_iter(tasks.into_iter().map(|task| Mutex::new(Some(task))));
+    let take = |index: usize| tasks[index].lock().ok()?.take();
+    on_all_cores(tasks.len(), usize::MAX, |index| take(index).map(|task| task()));
 }
 
 fn name(method: Method) -> &'static str {

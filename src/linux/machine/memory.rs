@@ -16,6 +16,17 @@ pub struct Memory {
     /// One for each ancestor that is limited. A looser one can be the first to run out, since
     /// other people's processes count against it.
     limits: Vec<Limit>,
+    vmstat: PathBuf,
+    /// The file in which the nearest cgroup counts the processes that were killed for want of memory.
+    kills: Option<PathBuf>,
+}
+
+/// Counts since boot.
+pub struct MemoryCounters {
+    /// The processes that were killed for want of memory, in this cgroup if it counts them.
+    pub kills: u64,
+    /// What page faults on the whole machine have been given in huge pages.
+    pub huge_pages: Bytes,
 }
 
 #[derive(Clone, Debug)]
@@ -34,7 +45,26 @@ impl Memory {
         let mut limits = limits(cgroups);
         // Version 1 writes "no limit" as a huge number.
         limits.retain(|limit| limit.size < total);
-        Ok(Self { total, meminfo, limits })
+        let kills = cgroups.of("memory").and_then(|cgroup| {
+            let name = match cgroup.version {
+                Version::One => "memory.oom_control",
+                Version::Two => "memory.events",
+            };
+            cgroup.lineage().map(|folder| folder.join(name)).find(|file| file.exists())
+        });
+        Ok(Self { total, meminfo, limits, vmstat: root.join("proc/vmstat"), kills })
+    }
+
+    pub fn counters(&self) -> MemoryCounters {
+        let vmstat = files::text(&self.vmstat).unwrap_or_default();
+        let events = self.kills.as_deref().and_then(files::text);
+        // A huge page takes the place of a page table, which is one page of 8-byte entries.
+        let huge_page = procfs::page_size().pow(2) / 8;
+        let huge_faults = files::field(&vmstat, "thp_fault_alloc").unwrap_or_default();
+        MemoryCounters {
+            kills: files::field(events.as_ref().unwrap_or(&vmstat), "oom_kill").unwrap_or_default(),
+            huge_pages: Bytes(huge_faults.saturating_mul(huge_page)),
+        }
     }
 
     /// The smallest limit, if any is below the total.

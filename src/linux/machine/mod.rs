@@ -20,7 +20,7 @@ use anyhow::{Context, Result, ensure};
 pub use abilities::{Storage, find_program, locate_program};
 pub use affinity::{affinity, set_affinity};
 use cgroups::Cgroups;
-use memory::Memory;
+use memory::{Memory, MemoryCounters};
 
 use crate::model::{Bytes, Cores, CpuId, CpuSet, Node, Seconds, Topology};
 
@@ -44,6 +44,11 @@ impl Machine {
         // The kernel keeps a mask within the online CPUs and the cpuset. It is also right where
         // a container shows a made-up list of online CPUs.
         let cpus = affinity(0).context("cannot read the inherited CPU mask")?;
+        Self::this_with(cpus)
+    }
+
+    /// The running machine, as far as it has these CPUs.
+    pub fn this_with(cpus: CpuSet) -> Result<Self> {
         let root = Path::new("/");
         Self::with_cpus(root, cpus, Cgroups::read(root))
     }
@@ -135,6 +140,19 @@ impl Machine {
     /// What new jobs could take now, without swapping and within every cgroup's limit.
     pub fn available_memory(&self) -> Option<Bytes> {
         self.memory.available()
+    }
+
+    pub fn memory_counters(&self) -> MemoryCounters {
+        self.memory.counters()
+    }
+
+    /// How many more threads and processes the cgroups allow, if any has a limit.
+    pub fn spare_threads(&self) -> Option<u64> {
+        let spare = |folder: &Path| {
+            let number = |name| files::number(&folder.join(name));
+            Some(number("pids.max")?.saturating_sub(number("pids.current")?))
+        };
+        self.cgroups.of("pids")?.lineage().filter_map(spare).min()
     }
 
     /// The user, nice and system time of each usable CPU since boot.

@@ -54,7 +54,7 @@ impl Confinement {
         class: Option<CacheClass>,
     ) -> Result<()> {
         let Some(groups) = &mut self.groups else { return Ok(()) };
-        let (seat, pinned) = (self.seats.get(&attempt), job.cpus.is_some());
+        let (seat, pinned) = (self.seats.get(&attempt), job.cpus().is_some());
         match class {
             Some(class) => {
                 groups.shape(class, pinned)?;

@@ -7,7 +7,9 @@ use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use super::checkpoint::{Checkpointer, Need};
+use super::cpus::Mask;
 use super::log::Log;
+use super::memory::{Footprint, MemoryWatch};
 use super::meter::{Gauge, Meter};
 use super::ranks::RankWatch;
 use super::throttle::Throttle;
@@ -15,7 +17,7 @@ use crate::formats::batch::Command;
 use crate::linux::activity::{Activity, Sharing};
 use crate::linux::freezer::FreezerGroup;
 use crate::linux::listeners::listeners;
-use crate::linux::machine::{affinity, set_affinity};
+use crate::linux::machine::set_affinity;
 use crate::linux::process::{Pid, Reaped, Signal, family, stop_family};
 use crate::live::Notice;
 use crate::model::{Bytes, CacheUse, CpuSet, Exit, Outcome, Parting, Sample, Seconds};
@@ -33,12 +35,12 @@ const KILL_AGAIN: Duration = Duration::from_millis(100);
 const SHORTEST_SAMPLE: Duration = Duration::from_millis(50);
 
 pub struct LiveJob {
-    /// The command's own process, which also names the job's session.
+    /// The command's own process, which also names the job's process group.
     pub leader: Pid,
     pub mark: String,
     /// The job's processes whose parent is the agent: the leader, and orphans.
     pub roots: BTreeSet<Pid>,
-    pub cpus: Option<CpuSet>,
+    pub mask: Option<Mask>,
     pub started: Instant,
     pub paused: bool,
     paused_at: Instant,
@@ -63,10 +65,10 @@ pub struct LiveJob {
     working: bool,
     booked: Seconds,
     cpu_time: Seconds,
-    peak_memory: Bytes,
+    pub footprint: Footprint,
+    /// The most that a sample has shown.
+    pub most_threads: u64,
     last_reading: (Instant, Activity),
-    /// Threads that were outside its mask at the last sample.
-    strays: BTreeSet<Pid>,
     notices: Vec<Notice>,
     notices_sent: usize,
 }
@@ -75,7 +77,7 @@ impl LiveJob {
     pub fn new(
         leader: Pid,
         mark: String,
-        cpus: Option<CpuSet>,
+        mask: Option<Mask>,
         log: Log,
         meter: Meter,
         started: Instant,
@@ -84,7 +86,7 @@ impl LiveJob {
             leader,
             mark,
             roots: BTreeSet::from([leader]),
-            cpus,
+            mask,
             started,
             paused: false,
             paused_at: started,
@@ -105,9 +107,9 @@ impl LiveJob {
             working: true,
             booked: Seconds::ZERO,
             cpu_time: Seconds::ZERO,
-            peak_memory: Bytes::ZERO,
+            footprint: Footprint::default(),
+            most_threads: 0,
             last_reading: (started, Activity::default()),
-            strays: BTreeSet::new(),
             notices: Vec::new(),
             notices_sent: 0,
         }
@@ -199,15 +201,22 @@ impl LiveJob {
         self.gauge.is_some() || matches!(self.meter, Meter::Pattern { .. })
     }
 
-    pub fn set_cpus(&mut self, cpus: CpuSet) {
-        if self.cpus.as_ref() != Some(&cpus) {
-            for thread in self.threads() {
-                // A thread may end at any moment, and one that is missed is caught by the next sample.
-                set_affinity(thread.0, &cpus).ok();
-            }
-            self.cpus = Some(cpus);
-            self.note_change();
+    pub fn cpus(&self) -> Option<&CpuSet> {
+        self.mask.as_ref().map(|mask| &mask.cpus)
+    }
+
+    pub fn set_mask(&mut self, mask: Mask) {
+        for thread in self.threads() {
+            // A thread may end at any moment, and one that is missed is caught by the next sample.
+            set_affinity(thread.0, &mask.cpus).ok();
         }
+        self.mask = Some(mask);
+        self.note_change();
+    }
+
+    /// How many the agent keeps open for it.
+    pub fn descriptors(&self) -> usize {
+        self.meter.descriptors() + self.freezer.as_ref().map_or(0, |_| FreezerGroup::DESCRIPTORS)
     }
 
     pub fn kill(&mut self) {
@@ -320,7 +329,7 @@ impl LiveJob {
     pub fn note_reaped(&mut self, reaped: &Reaped) {
         self.roots.remove(&reaped.pid);
         self.cpu_time += reaped.cpu_time;
-        self.peak_memory = self.peak_memory.max(reaped.peak_memory);
+        self.footprint.note_reaped(reaped);
         self.book(self.cpu_time);
         match &mut self.checkpointer {
             Some(checkpointer) if checkpointer.errand == Some(reaped.pid) => {
@@ -339,10 +348,20 @@ impl LiveJob {
         }
     }
 
-    pub fn finish(self, cache_use: CacheUse, parting: Parting) -> (Outcome, Log) {
+    /// Whether it ended badly, and not because corun asked it to.
+    pub fn has_failed(&self) -> bool {
+        !self.killed && self.exit.is_some_and(|(exit, _)| exit != Exit::SUCCESS)
+    }
+
+    pub fn finish(
+        self,
+        cache_use: CacheUse,
+        parting: Parting,
+        memory: &MemoryWatch,
+    ) -> (Outcome, Log) {
         let (exit, ended) = self.exit.unwrap_or((Exit::Lost, Instant::now()));
-        let elapsed = (ended - self.started).into();
-        let Self { killed, cpu_time, peak_memory, .. } = self;
+        let (elapsed, peak_memory) = ((ended - self.started).into(), self.footprint.peak(memory));
+        let Self { killed, cpu_time, .. } = self;
         (Outcome { exit, killed, elapsed, cpu_time, peak_memory, cache_use, parting }, self.log)
     }
 
@@ -350,7 +369,8 @@ impl LiveJob {
         self.last_reading.1.memory
     }
 
-    pub fn sample(&mut self) -> Option<Sample> {
+    /// A counter may take some of the spare `descriptors`.
+    pub fn sample(&mut self, descriptors: &mut usize) -> Option<Sample> {
         if self.paused || self.last_reading.0.elapsed() < SHORTEST_SAMPLE {
             return None;
         }
@@ -372,12 +392,15 @@ impl LiveJob {
             progress: None,
             gauge: self.gauge.as_mut().and_then(Gauge::read),
         };
-        sample.progress = self.meter.read(*now - self.started, activity, &sample);
+        sample.progress = self.meter.read(*now - self.started, activity, &sample, descriptors);
         self.working = sample.runnable >= WORKING_LOAD || sample.on_disk;
-        if activity.stopped && earlier.stopped && self.throttle.is_none() {
+        let is_stopped = activity.stopped && earlier.stopped && self.throttle.is_none();
+        let threads = activity.threads.keys().copied();
+        let escape = self.mask.as_mut().and_then(|mask| mask.recall_escaped(threads));
+        if is_stopped {
             self.notice(Notice::Stopped);
         }
-        self.recall_escaped();
+        escape.into_iter().for_each(|cpus| self.notice(Notice::Escaped(cpus)));
         Some(sample)
     }
 
@@ -404,6 +427,8 @@ impl LiveJob {
     fn read(&mut self) -> Activity {
         let mut activity = Activity::read(self.roots.iter().copied());
         self.sharing.discount(&mut activity);
+        self.footprint.observe(&activity);
+        self.most_threads = self.most_threads.max(activity.threads.len() as u64);
         self.book(self.cpu_time + activity.cpu_time);
         activity
     }
@@ -411,24 +436,6 @@ impl LiveJob {
     fn book(&mut self, total: Seconds) {
         self.unbooked += (total - self.booked).max(Seconds::ZERO);
         self.booked = self.booked.max(total);
-    }
-
-    /// A mask is no fence: `mpirun --bind-to core` and `gmx -pin on` set their own. A thread must be
-    /// seen outside twice, since hwloc visits every CPU for a moment and then goes back.
-    fn recall_escaped(&mut self) {
-        let Some(cpus) = &self.cpus else { return };
-        let (seen_before, mut escape) = (std::mem::take(&mut self.strays), None);
-        for thread in self.last_reading.1.threads.keys() {
-            match affinity(thread.0).ok().filter(|mask| !mask.is_subset(cpus)) {
-                Some(mask) if seen_before.contains(thread) => {
-                    set_affinity(thread.0, cpus).ok();
-                    escape = Some(mask);
-                }
-                Some(_) => drop(self.strays.insert(*thread)),
-                None => {}
-            }
-        }
-        escape.into_iter().for_each(|mask| self.notice(Notice::Escaped(mask)));
     }
 
     /// Each kind of notice is given once.

@@ -11,6 +11,7 @@ use crate::linux::machine::locate_program;
 use crate::linux::process::Pid;
 use crate::linux::resctrl::Entrance;
 use crate::linux::spawn::{Launch, Launcher};
+use crate::live::protocol::Shortage;
 use crate::model::CpuSet;
 
 const CANNOT_RUN: i32 = 126;
@@ -19,17 +20,18 @@ const NOT_FOUND: i32 = 127;
 pub struct Refusal {
     pub status: i32,
     pub message: String,
+    /// What the node lacked, if the command is not at fault.
+    pub shortage: Option<Shortage>,
 }
 
 impl Refusal {
     /// For a program that could not be started.
     pub fn new(name: impl Display, error: &io::Error) -> Self {
-        match error.kind() {
-            io::ErrorKind::NotFound => {
-                Self { status: NOT_FOUND, message: format!("{name}: command not found") }
-            }
-            _ => Self { status: CANNOT_RUN, message: format!("{name}: {error}") },
-        }
+        let (status, message) = match error.kind() {
+            io::ErrorKind::NotFound => (NOT_FOUND, format!("{name}: command not found")),
+            _ => (CANNOT_RUN, format!("{name}: {error}")),
+        };
+        Self { status, message, shortage: Shortage::behind(error) }
     }
 }
 
@@ -45,6 +47,7 @@ pub fn launch(
         fs::create_dir_all(folder).map_err(|error| Refusal {
             status: CANNOT_RUN,
             message: format!("cannot make the folder {}: {error}", folder.display()),
+            shortage: Shortage::behind(&error),
         })?;
     }
     let spawn = |program: PathBuf| {

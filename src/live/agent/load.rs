@@ -1,4 +1,5 @@
-//! Finds the CPUs that other people's work is using: their busy time, less what is corun's.
+//! Finds the CPUs that other people's work is using: their busy time, less what is corun's
+//! and what would give way to a job anyway.
 
 use std::collections::BTreeMap;
 use std::thread;
@@ -6,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::linux::activity::{others_are_runnable, own_cpu_time};
 use crate::linux::machine::Machine;
+use crate::linux::priority::background_threads;
 use crate::linux::process::Pid;
 use crate::model::{CpuId, CpuSet, Seconds};
 
@@ -21,6 +23,9 @@ pub struct LoadWatch {
     /// Jobs' CPU time in this window, spread over their masks.
     ours: BTreeMap<CpuId, Seconds>,
     overhead: Seconds,
+    /// The CPU time of each background thread when the window began. They are looked for only while
+    /// there is other work.
+    background: Option<BTreeMap<Pid, Seconds>>,
     /// For how many windows in a row each CPU has looked foreign.
     streaks: BTreeMap<CpuId, u32>,
     foreign: CpuSet,
@@ -34,6 +39,7 @@ impl LoadWatch {
             busy: busy_times(machine),
             ours: BTreeMap::new(),
             overhead: overhead(),
+            background: None,
             streaks: BTreeMap::new(),
             foreign: CpuSet::default(),
         };
@@ -42,6 +48,7 @@ impl LoadWatch {
             others_are_runnable()
         };
         if [0, 1, 1, 2].into_iter().all(still_busy) {
+            watch.take_background_time();
             thread::sleep(FIRST_LOOK);
             watch.foreign = watch.close_window(machine, 2.0 * FOREIGN_LOAD);
             watch.streaks = watch.foreign.iter().map(|cpu| (cpu, patience())).collect();
@@ -75,24 +82,43 @@ impl LoadWatch {
         let overhead_before = std::mem::replace(&mut self.overhead, overhead());
 
         let unexplained = |(&cpu, &busy): (&CpuId, &Seconds)| {
-            (
-                busy - *before.get(&cpu).unwrap_or(&busy)
-                    - ours.get(&cpu).copied().unwrap_or_default(),
-                cpu,
-            )
+            let ours = ours.get(&cpu).copied().unwrap_or_default();
+            (cpu, busy - *before.get(&cpu).unwrap_or(&busy) - ours)
         };
-        let mut cpus: Vec<(Seconds, CpuId)> = self.busy.iter().map(unexplained).collect();
-        cpus.sort_unstable_by(|left, right| right.cmp(left));
-        // A wide job may use its CPUs unevenly, but the total is exact, and it limits the suspects.
-        let mut left =
-            cpus.iter().map(|&(time, _)| time).sum::<Seconds>() - (self.overhead - overhead_before);
-        let suspects = cpus.into_iter().take_while(|&(time, _)| {
-            let foreign = time.min(left) >= span * threshold;
-            left -= time;
-            foreign
-        });
-        suspects.map(|(_, cpu)| cpu).collect()
+        let mut times: BTreeMap<CpuId, Seconds> = self.busy.iter().map(unexplained).collect();
+        let (overhead, least) = (self.overhead - overhead_before, span * threshold);
+        if suspects(&times, overhead, least).is_empty() {
+            self.background = None;
+            return CpuSet::default();
+        }
+        for (cpu, time) in self.take_background_time() {
+            times.entry(cpu).and_modify(|unexplained| *unexplained -= time.min(span));
+        }
+        suspects(&times, overhead, least)
     }
+
+    /// What each background thread has used since the last call, and where.
+    fn take_background_time(&mut self) -> Vec<(CpuId, Seconds)> {
+        let threads = background_threads();
+        let now = threads.iter().map(|thread| (thread.id, thread.cpu_time)).collect();
+        let Some(before) = self.background.replace(now) else { return Vec::new() };
+        let since = |id| before.get(&id).copied().unwrap_or_default();
+        threads.iter().map(|thread| (thread.cpu, thread.cpu_time - since(thread.id))).collect()
+    }
+}
+
+/// The CPUs with at `least` so much unexplained time. A wide job may use its CPUs unevenly, but the
+/// total is exact, and it limits the suspects.
+fn suspects(times: &BTreeMap<CpuId, Seconds>, overhead: Seconds, least: Seconds) -> CpuSet {
+    let mut cpus = Vec::from_iter(times.iter().map(|(&cpu, &time)| (time, cpu)));
+    cpus.sort_unstable_by(|left, right| right.cmp(left));
+    let mut left = times.values().copied().sum::<Seconds>() - overhead;
+    let suspects = cpus.into_iter().take_while(|&(time, _)| {
+        let foreign = time.min(left) >= least;
+        left -= time;
+        foreign
+    });
+    suspects.map(|(_, cpu)| cpu).collect()
 }
 
 /// In windows. It differs between agents, or two that met on a CPU would dodge each other in step.

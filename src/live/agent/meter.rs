@@ -46,12 +46,18 @@ impl Meter {
         })
     }
 
-    /// The progress since the last reading, of a job of this `age`.
+    pub fn descriptors(&self) -> usize {
+        if let Self::Counter(counter) = self { counter.descriptors() } else { 0 }
+    }
+
+    /// The progress since the last reading, of a job of this `age`. A counter takes some of the spare
+    /// `descriptors`, and waits until there are enough.
     pub fn read(
         &mut self,
         age: Duration,
         activity: &Activity,
         sample: &Sample,
+        descriptors: &mut usize,
     ) -> Option<Progress> {
         match self {
             Self::Pattern { pattern, streams, count } => {
@@ -66,8 +72,11 @@ impl Meter {
             }
             Self::Young if age < AGE_TO_COUNT => {}
             Self::Young if activity.threads.len() <= MOST_COUNTED_THREADS => {
-                *self = ThreadCounter::instructions(activity.threads.keys().copied())
-                    .map_or(Self::Blind, Self::Counter);
+                if activity.threads.len() <= *descriptors {
+                    *self = ThreadCounter::instructions(activity.threads.keys().copied())
+                        .map_or(Self::Blind, Self::Counter);
+                    *descriptors -= self.descriptors();
+                }
             }
             Self::Counter(counter) if sample.runnable <= ONE_THREAD => {
                 return counter
@@ -131,6 +140,22 @@ fn is_line_end(byte: &u8) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_counter_waits_for_spare_descriptors() {
+        let mut activity = Activity::default();
+        activity.threads.insert(crate::linux::process::Pid::this(), Default::default());
+        let (span, memory, on_disk, has_ranks, progress, gauge) = Default::default();
+        let sample =
+            Sample { span, busy: 1.0, runnable: 1.0, on_disk, has_ranks, memory, progress, gauge };
+        let (mut meter, mut spare) = (Meter::Young, 0);
+        meter.read(AGE_TO_COUNT, &activity, &sample, &mut spare);
+        assert!(matches!(meter, Meter::Young));
+        spare = 1;
+        meter.read(AGE_TO_COUNT, &activity, &sample, &mut spare);
+        // Whether it gets one depends on the hardware.
+        assert!(matches!((meter, spare), (Meter::Counter(_), 0) | (Meter::Blind, 1)));
+    }
 
     #[test]
     fn only_whole_lines_are_read_from_a_flood() {

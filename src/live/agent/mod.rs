@@ -5,14 +5,17 @@
 
 mod cache;
 mod checkpoint;
+mod cpus;
 mod guardian;
 mod job;
 mod launch;
 mod lease;
 mod load;
 mod log;
+mod memory;
 mod meter;
 mod nproc;
+mod quota;
 mod ranks;
 mod sharing;
 mod supervisor;
@@ -39,10 +42,12 @@ pub use self::warden::guard;
 use super::protocol::{Decoder, GREETING, Report, Request, encode};
 use super::{Tenancy, end_survivors};
 use crate::linux::clock::since_boot;
-use crate::linux::process::{adopt_orphans, kill_descendants};
+use crate::linux::process::{adopt_orphans, kill_descendants, wake_when_orphaned};
 use crate::linux::resctrl::Resctrl;
+use crate::linux::session::{leave_terminal, start_session};
 use crate::linux::signals::{Signals, wait};
 use crate::linux::spawn::Launcher;
+use crate::model::Timeshare;
 
 /// What jobs have between TERM and KILL when the agent leaves.
 const LAST_GRACE: Duration = Duration::from_secs(1);
@@ -50,6 +55,7 @@ const LAST_GRACE: Duration = Duration::from_secs(1);
 /// Serves a master on standard input and output, until either side leaves.
 pub fn serve(warden: Option<&Path>) -> Result<()> {
     adopt_orphans()?;
+    wake_when_orphaned()?;
     let mut line = Line::open()?;
     let ending = {
         let _cleanup = Cleanup;
@@ -84,9 +90,21 @@ fn converse(line: &mut Line, warden: Option<&Path>) -> Result<()> {
             None => return Ok(()),
         }
     };
-    tenancy.as_deref().map_or(Ok(()), move_in)?;
+    // An agent that switches gangs must be punctual, so it shares its session's part of the CPUs with
+    // neither the user's work nor the gangs. Niceness comes first, and takes one session for all.
+    let has_gangs = settings.timeshare == Some(Timeshare::Gang);
+    let mut launcher = Launcher::new(signals.caught())?;
+    launcher.starts_sessions = has_gangs && settings.nice == 0;
+    if has_gangs || settings.nice != 0 {
+        start_session(settings.nice)
+            .with_context(|| format!("cannot run jobs with --nice {}", settings.nice))?;
+    }
+    match &tenancy {
+        Some(tenancy) => move_in(tenancy)?,
+        None => leave_terminal(),
+    }
     let resctrl = settings.split_cache.then(Resctrl::locate);
-    let mut supervisor = Supervisor::new(settings, Launcher::new(signals.caught())?, resctrl)?;
+    let mut supervisor = Supervisor::new(settings, launcher, resctrl)?;
     let mut tenure = tenancy.map(|tenancy| Tenure::new(tenancy.lease, warden));
     let ending = supervise(line, &mut signals, &mut supervisor, &mut tenure);
     supervisor.wind_down(tenure.map_or(LAST_GRACE, |tenure| tenure.lease.grace().to_duration()));

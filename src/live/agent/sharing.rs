@@ -1,19 +1,19 @@
 //! What an agent keeps ready for jobs that take turns on cores.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result};
 
-use super::guardian::Guardian;
 use crate::formats::batch::Command;
 use crate::linux::freezer::{Freezer, FreezerGroup};
 use crate::linux::machine::Machine;
-use crate::linux::process::Pid;
 use crate::linux::waiting::{Latencies, Library};
 use crate::live::{AgentSettings, Waiting};
 use crate::model::{Rule, Timeshare};
 
 pub enum TimeSharing {
     Off,
-    Gang { freezer: Option<Freezer>, guardian: Guardian },
+    Gang { freezer: Option<Freezer> },
     Uncoordinated(Waiting),
 }
 
@@ -23,9 +23,7 @@ impl TimeSharing {
             None => return Ok(Self::Off),
             Some(Timeshare::Gang) => {
                 let freezer = settings.use_freezer.then(|| Freezer::open(machine)).flatten();
-                let guardian = Guardian::start(freezer.as_ref().map(Freezer::prefix))
-                    .context("cannot start /bin/sh, which cleans up after a crash")?;
-                return Ok(Self::Gang { freezer, guardian });
+                return Ok(Self::Gang { freezer });
             }
             Some(Timeshare::Implicit) => Rule::Conditional,
             Some(Timeshare::Spin) => Rule::Spin,
@@ -37,11 +35,13 @@ impl TimeSharing {
         Ok(Self::Uncoordinated(Waiting { rule, latencies: Latencies::measure(), library }))
     }
 
-    /// Returns the group that the job should start in. One without is stopped by signals.
-    pub fn prepare(&mut self, command: &mut Command) -> Option<FreezerGroup> {
+    /// Returns the group that the job should start in, if `descriptors` are enough for one. A job
+    /// without is stopped by signals.
+    pub fn prepare(&mut self, command: &mut Command, descriptors: usize) -> Option<FreezerGroup> {
         match self {
             Self::Off => None,
-            Self::Gang { freezer, .. } => freezer.as_mut()?.group().ok(),
+            Self::Gang { .. } if descriptors < FreezerGroup::DESCRIPTORS => None,
+            Self::Gang { freezer } => freezer.as_mut()?.group().ok(),
             Self::Uncoordinated(waiting) => {
                 let variables = waiting.variables(|name| command.variable(name));
                 command.environment.extend(variables);
@@ -50,9 +50,11 @@ impl TimeSharing {
         }
     }
 
-    pub fn note_stopped(&mut self, stopped: impl Iterator<Item = Pid>) {
-        if let Self::Gang { guardian, .. } = self {
-            guardian.watch_over(stopped.collect());
+    /// What the paths of its freezer groups begin with.
+    pub fn freezers(&self) -> Option<PathBuf> {
+        match self {
+            Self::Gang { freezer } => freezer.as_ref().map(Freezer::prefix),
+            Self::Off | Self::Uncoordinated(_) => None,
         }
     }
 }

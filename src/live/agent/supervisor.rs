@@ -5,16 +5,20 @@ use std::ops::ControlFlow;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::cache::Confinement;
 use super::checkpoint::Checkpointer;
+use super::cpus::{Mask, UsableCpus};
+use super::guardian::Guardian;
 use super::job::LiveJob;
 use super::launch::{Refusal, launch};
 use super::load::LoadWatch;
 use super::log::{Disk, Log};
+use super::memory::MemoryWatch;
 use super::meter::{Gauge, Meter};
 use super::nproc;
+use super::quota::Quota;
 use super::sharing::TimeSharing;
 use crate::formats::batch::Command;
 use crate::linux::clock::thread_cpu_time;
@@ -22,9 +26,11 @@ use crate::linux::machine::Machine;
 use crate::linux::process::{Pid, kill_marked, reap};
 use crate::linux::resctrl::{Groups, Resctrl};
 use crate::linux::spawn::Launcher;
-use crate::live::protocol::{AgentSettings, Report, Request, StartOrder};
-use crate::live::{ATTEMPT_VARIABLE, JOB_VARIABLE, Output};
-use crate::model::{AttemptId, Bytes, Cache, CacheClass, Conditions, Exit, Node, Outcome};
+use crate::live::protocol::{AgentSettings, Report, Request, Shortage, StartOrder};
+use crate::live::{ATTEMPT_VARIABLE, JOB_VARIABLE, Notice, Output};
+use crate::model::{
+    AttemptId, Bytes, Cache, CacheClass, Conditions, CpuSet, Exit, Node, Outcome, Parting,
+};
 
 /// Most surprises come soon after a start, so samples are frequent then.
 const EAGER_INTERVAL: Duration = Duration::from_millis(100);
@@ -37,7 +43,12 @@ const LONGEST_INTERVAL: Duration = Duration::from_millis(500);
 pub struct Supervisor {
     machine: Machine,
     node: Node,
+    usable: UsableCpus,
+    memory: MemoryWatch,
+    quota: Quota,
     launcher: Launcher,
+    /// `None` if it could not be started. Jobs run all the same.
+    guardian: Option<Guardian>,
     load: Option<LoadWatch>,
     confinement: Confinement,
     sharing: TimeSharing,
@@ -57,10 +68,6 @@ impl Supervisor {
         launcher: Launcher,
         resctrl: Option<Resctrl>,
     ) -> Result<Self> {
-        if settings.nice != 0 {
-            rustix::process::nice(settings.nice)
-                .with_context(|| format!("cannot apply --nice {}", settings.nice))?;
-        }
         let machine = Machine::this()?;
         let (groups, unsplit_reason) =
             match resctrl.map(|resctrl| Groups::open(resctrl, &machine)).transpose() {
@@ -73,8 +80,13 @@ impl Supervisor {
         let load =
             (settings.watch_load && node.topology.is_some()).then(|| LoadWatch::new(&machine));
         let (jobs, owners, lodgers, reports) = Default::default();
+        let sharing = TimeSharing::new(settings, &machine)?;
         let mut supervisor = Self {
-            sharing: TimeSharing::new(settings, &machine)?,
+            guardian: Guardian::start(sharing.freezers()).ok(),
+            sharing,
+            usable: UsableCpus::new(&machine),
+            memory: MemoryWatch::new(&machine),
+            quota: Quota::new(&machine),
             machine,
             node,
             launcher,
@@ -107,7 +119,7 @@ impl Supervisor {
                 kill_marked(ATTEMPT_VARIABLE, |found| found == mark);
             }
             Request::Start(order) => self.start(*order),
-            Request::SetCpus { attempt, cpus } => self.with_job(attempt, |job| job.set_cpus(cpus)),
+            Request::SetCpus { attempt, cpus } => self.set_cpus(attempt, cpus),
             Request::Pause(attempt) => self.with_job(attempt, LiveJob::pause),
             Request::Resume(attempt) => self.resume(attempt),
             Request::Kill(attempt) => self.with_job(attempt, LiveJob::kill),
@@ -124,6 +136,44 @@ impl Supervisor {
         // Samples may be in step with the slices, and always fall outside this job's.
         if self.jobs.get(&attempt).is_some_and(|job| job.has_missed_samples(LONGEST_INTERVAL)) {
             self.next_sample = Instant::now();
+        }
+    }
+
+    fn set_cpus(&mut self, attempt: AttemptId, cpus: CpuSet) {
+        self.follow_cpus();
+        let mask = Mask::new(cpus, &self.usable);
+        self.with_job(attempt, |job| {
+            if job.mask.as_ref().is_none_or(|before| before.granted != mask.granted) {
+                job.set_mask(mask)
+            }
+        });
+    }
+
+    /// When a cpuset changes, the kernel gives all of it to the jobs that have lost their CPUs, and
+    /// before 6.2 to every job. So all masks are set again.
+    fn follow_cpus(&mut self) {
+        if !self.usable.refresh() {
+            return;
+        }
+        for job in self.jobs.values_mut() {
+            if let Some(mask) = job.mask.take() {
+                job.set_mask(Mask::new(mask.granted, &self.usable));
+            }
+        }
+        self.next_sample = Instant::now();
+        let known = &self.machine.topology.cpus;
+        if self.usable.cpus.is_subset(known) || self.node.cache != Cache::Shared {
+            return;
+        }
+        // What the run has learned and how it splits caches hold only for the hardware that it began on.
+        let is_alike =
+            |node: &Node| node.machine == self.node.machine && node.other_machines.is_empty();
+        if let Ok(machine) = Machine::this_with(known.union(&self.usable.cpus))
+            && is_alike(&machine.node())
+        {
+            let (cores, topology) = (machine.node().cores, machine.topology.clone().into());
+            self.reports.push(Report::Grown { cores, topology });
+            self.machine = machine;
         }
     }
 
@@ -149,28 +199,37 @@ impl Supervisor {
 
     fn start(&mut self, order: StartOrder) {
         let StartOrder { attempt, mark, mut command, cpus, class, log, hostfiles } = order;
+        if !self.quota.admits(&self.machine, self.jobs.values().map(|job| job.most_threads)) {
+            return self.defer(attempt, Shortage::Processes);
+        }
+        self.follow_cpus();
+        let mask = cpus.map(|cpus| Mask::new(cpus, &self.usable));
+        let cpus = mask.as_ref().map(|mask| &mask.cpus);
         nproc::correct(&mut command, log.as_ref());
         let written = hostfiles.into_iter().try_for_each(|(path, text)| std::fs::write(path, text));
         let (log, streams) = match written.and_then(|()| Log::create(log.into())) {
             Ok(files) => files,
             Err(error) => {
+                if let Some(shortage) = Shortage::behind(&error) {
+                    return self.defer(attempt, shortage);
+                }
                 let (outcome, output) = (Outcome::unmeasured(Exit::Lost), Output::default());
                 self.reports.push(Report::CannotLog(error.to_string()));
                 return self.reports.push(Report::Ended { attempt, outcome, output });
             }
         };
         command.environment.push((JOB_VARIABLE.into(), mark.as_str().into()));
+        self.guardian.iter().for_each(|guardian| guardian.mark(&mut command));
         let group =
             class.and_then(|class| self.confinement.prepare(attempt, class, cpus.is_some()));
-        let freezer = self.sharing.prepare(&mut command);
+        let descriptors = self.spare_descriptors();
+        let freezer = self.sharing.prepare(&mut command, descriptors);
+        let footprint = self.memory.footprint(&self.machine);
         let (started, groups) = (Instant::now(), (group.as_ref(), freezer.as_ref()));
         let checkpointer = Checkpointer::open(&command)
             .map_err(|error| Refusal::new("the checkpoint folder", &error));
         let launched = checkpointer.and_then(|checkpointer| {
-            Ok((
-                launch(&mut self.launcher, &command, cpus.as_ref(), groups, streams)?,
-                checkpointer,
-            ))
+            Ok((launch(&mut self.launcher, &command, cpus, groups, streams)?, checkpointer))
         });
         if let Some(group) = group {
             self.confinement.confirm(attempt, group);
@@ -181,19 +240,33 @@ impl Supervisor {
                 self.owners.insert(leader, Some(attempt));
                 let meter = Meter::new(command.progress, || log.streams());
                 let gauge = command.gauge.map(|pattern| Gauge::new(pattern, log.streams()));
-                let mut job = LiveJob::new(leader, mark, cpus, log, meter, started);
-                (job.gauge, job.checkpointer) = (gauge, checkpointer);
+                let mut job = LiveJob::new(leader, mark, mask, log, meter, started);
+                (job.gauge, job.checkpointer, job.footprint) = (gauge, checkpointer, footprint);
                 job.takes_turns = matches!(self.sharing, TimeSharing::Gang { .. });
                 job.freezer = freezer.filter(|group| group.is_populated());
                 self.jobs.insert(attempt, job);
             }
-            Err(Refusal { status, message }) => {
+            Err(Refusal { shortage: Some(shortage), .. }) => {
+                log.finish(&mut Outcome::unmeasured(Exit::Deferred));
+                self.confinement.finish(attempt);
+                self.defer(attempt, shortage);
+            }
+            Err(Refusal { status, message, .. }) => {
                 log.complain(&message);
                 self.confinement.finish(attempt);
                 self.report_end(attempt, Outcome::unmeasured(Exit::Code(status)), log);
             }
         }
         self.check_confinement();
+    }
+
+    fn defer(&mut self, attempt: AttemptId, shortage: Shortage) {
+        let (outcome, output) = (Outcome::unmeasured(Exit::Deferred), Output::default());
+        self.reports.extend([Report::Short(shortage), Report::Ended { attempt, outcome, output }]);
+    }
+
+    fn spare_descriptors(&self) -> usize {
+        self.quota.descriptors.saturating_sub(self.jobs.values().map(LiveJob::descriptors).sum())
     }
 
     /// A full disk is reported first, so that the job is not tried again on it.
@@ -219,39 +292,54 @@ impl Supervisor {
             while let Some(job) = self.jobs.get_mut(&attempt).filter(|job| job.roots.is_empty()) {
                 match job.conclude() {
                     ControlFlow::Continue(errand) => self.run_errand(attempt, &errand),
-                    ControlFlow::Break(parting) => {
-                        self.settle(attempt);
-                        let job = self.jobs.remove(&attempt).expect("it was just seen");
-                        let (outcome, log) = job.finish(self.confinement.finish(attempt), parting);
-                        self.report_end(attempt, outcome, log);
-                    }
+                    ControlFlow::Break(parting) => self.finish(attempt, parting),
                 }
             }
         }
+    }
+
+    fn finish(&mut self, attempt: AttemptId, parting: Parting) {
+        self.settle(attempt);
+        let job = self.jobs.remove(&attempt).expect("it has just concluded");
+        let has_failed = job.has_failed() && parting == Parting::Plain;
+        if has_failed || job.footprint.is_notable(&self.memory) {
+            self.memory.refresh(&self.machine);
+        }
+        let (started, peak) = (job.started, job.footprint.last_peak());
+        let is_largest = job.footprint.is_notable(&self.memory)
+            && self.jobs.values().all(|other| other.memory() <= peak);
+        let cache_use = self.confinement.finish(attempt);
+        let (mut outcome, log) = job.finish(cache_use, parting, &self.memory);
+        if let Some(code) = outcome.exit.code()
+            && has_failed
+            && self.memory.claim_kill(outcome.exit, started, is_largest)
+        {
+            (outcome.exit, outcome.peak_memory) = (Exit::OutOfMemory { code, peak }, peak);
+            self.reports.push(Report::Noticed { attempt, notice: Notice::OutOfMemory(peak) });
+        }
+        self.report_end(attempt, outcome, log);
     }
 
     /// Starts a process on a job's behalf. It counts as one of the job's own.
     fn run_errand(&mut self, attempt: AttemptId, command: &Command) {
         let Some(job) = self.jobs.get_mut(&attempt) else { return };
         let errand = job.streams().ok().and_then(|streams| {
-            launch(&mut self.launcher, command, job.cpus.as_ref(), (None, None), streams).ok()
+            launch(&mut self.launcher, command, job.cpus(), (None, None), streams).ok()
         });
         job.note_errand(errand);
         self.owners.extend(errand.map(|errand| (errand, Some(attempt))));
     }
 
-    /// An orphan is known by its session or, if it called `setsid`, by its environment.
+    /// An orphan is known by its process group or, if it has left that, by its environment.
     fn claim_orphans(&mut self) {
         for orphan in Pid::this().children_of_only_thread() {
             if self.owners.contains_key(&orphan) {
                 continue;
             }
-            let session = orphan.stat().map(|stat| Pid(stat.session));
+            let group = orphan.stat().map(|stat| Pid(stat.pgrp));
             let mark = orphan.variable(JOB_VARIABLE);
             let owner = self.jobs.iter_mut().find(|(_, job)| {
-                Some(job.leader) == session
-                    || Some(&job.mark) == mark.as_ref()
-                    || job.has_had(orphan)
+                Some(job.leader) == group || Some(&job.mark) == mark.as_ref() || job.has_had(orphan)
             });
             let owner = owner.map(|(&attempt, job)| {
                 job.roots.insert(orphan);
@@ -271,8 +359,8 @@ impl Supervisor {
         );
         let answers = job.checkpointer.iter_mut().flat_map(|its| its.answers.drain(..));
         self.reports.extend(answers.map(|answer| Report::Answered { attempt, answer }));
-        if let (Some(load), Some(cpus)) = (&mut self.load, &job.cpus) {
-            load.book(cpus, std::mem::take(&mut job.unbooked));
+        if let (Some(load), Some(mask)) = (&mut self.load, &job.mask) {
+            load.book(&mask.cpus, std::mem::take(&mut job.unbooked));
         }
     }
 
@@ -306,19 +394,24 @@ impl Supervisor {
     }
 
     pub fn brief_guardian(&mut self) {
-        self.sharing.note_stopped(self.jobs.values().flat_map(|job| job.stopped.iter().copied()));
+        if let Some(guardian) = &mut self.guardian {
+            guardian.watch_over(self.jobs.values().flat_map(|job| &job.stopped).copied().collect());
+        }
     }
 
     fn sample(&mut self) {
         let began = thread_cpu_time();
+        self.follow_cpus();
+        self.memory.refresh(&self.machine);
         self.confinement.sample();
         if let Err(error) = self.disk.watch(self.jobs.values_mut().map(|job| &mut job.log)) {
             self.reports.push(Report::CannotLog(error.to_string()));
         }
+        let mut descriptors = self.spare_descriptors();
         let samples = self
             .jobs
             .iter_mut()
-            .filter_map(|(&attempt, job)| Some((attempt, job.sample()?)))
+            .filter_map(|(&attempt, job)| Some((attempt, job.sample(&mut descriptors)?)))
             .collect();
         Vec::from_iter(self.jobs.keys().copied())
             .into_iter()
@@ -341,6 +434,7 @@ impl Supervisor {
                 .available_memory()
                 .map_or(self.node.memory, |available| available + held),
             foreign: self.load.as_mut().map(|load| load.foreign(&self.machine)).unwrap_or_default(),
+            usable: self.usable.cpus.clone(),
         }
     }
 

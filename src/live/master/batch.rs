@@ -89,6 +89,10 @@ impl Purpose for BatchRun<'_> {
         self.view.warn(message);
     }
 
+    fn remark(&mut self, message: String) {
+        self.view.remark(message);
+    }
+
     fn step_aside(&self) {
         self.view.step_aside();
     }
@@ -174,7 +178,7 @@ impl BatchRun<'_> {
                 ledger.roster.path.display()
             )),
         }
-        if let Err(error) = recorder.finish() {
+        if let Err(error) = recorder.finish(&mut signals, &mut cut) {
             warnings.push(format!("this run's measurements were not saved: {error:#}"));
         }
         Ending { ledger, cut, warnings }

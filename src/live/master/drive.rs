@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use libc::{SIGKILL, SIGTERM, SIGUSR1};
 
 use super::fleet::{Fleet, News};
+use super::remarks::Remarks;
 use super::{Cut, Purpose};
 use crate::live::protocol::{Report, Request};
 use crate::live::{ATTEMPT_VARIABLE, Output};
@@ -31,6 +32,7 @@ pub struct Drive<'run> {
     attempts: BTreeMap<AttemptId, Attempt>,
     /// Ends that the scheduler has not been told, since they may be the doing of a lost node.
     doubts: Vec<(AttemptId, Outcome, Instant)>,
+    remarks: Remarks,
     /// How long it took, once it is finished.
     pub length: Option<Seconds>,
     pub cut: Option<Cut>,
@@ -69,7 +71,7 @@ impl<'run> Drive<'run> {
         purpose: &'run mut dyn Purpose,
         only: Option<NodeId>,
     ) -> Self {
-        let (attempts, doubts, length, cut) = Default::default();
+        let (attempts, doubts, remarks, length, cut) = Default::default();
         Self {
             scheduler,
             purpose,
@@ -78,6 +80,7 @@ impl<'run> Drive<'run> {
             timer: Seconds::NEVER,
             attempts,
             doubts,
+            remarks,
             length,
             cut,
         }
@@ -122,9 +125,10 @@ impl<'run> Drive<'run> {
         if self.scheduler.is_finished() {
             self.length = Some(self.now());
         } else if self.scheduler.is_stuck() {
-            self.cut.get_or_insert(Cut::Broken(
-                "the nodes that are left cannot hold the jobs that are left".to_owned(),
-            ));
+            let cause = self.remarks.deadlock().filter(|_| !fleet.is_remote());
+            self.cut.get_or_insert(Cut::Broken(cause.unwrap_or_else(|| {
+                "the nodes that are left cannot hold the jobs that are left".to_owned()
+            })));
             self.tell(Event::Drain);
             self.act(fleet);
         }
@@ -225,6 +229,8 @@ impl<'run> Drive<'run> {
         let is_there = |held: &Attempt| held.node == from && !held.has_ended;
         match report {
             Report::Sampled { conditions, samples } => {
+                let remark = self.remarks.on_conditions(node, &conditions);
+                self.remark(node, remark, fleet);
                 self.tell(Event::NodeChanged { node, conditions });
                 for (attempt, sample) in samples {
                     let news = self.purpose.sampled(self.now(), attempt.job, &sample);
@@ -252,6 +258,11 @@ impl<'run> Drive<'run> {
                     self.tell(Event::Ended { attempt, outcome });
                 }
             }
+            Report::Short(shortage) => {
+                let remark = self.remarks.on_shortage(shortage);
+                self.remark(node, remark, fleet);
+            }
+            Report::Grown { cores, topology } => self.tell(Event::Grown { node, cores, topology }),
             Report::Answered { attempt, answer } => self.tell(Event::Answered { attempt, answer }),
             Report::Noticed { attempt, notice }
                 if self.attempts.get(&attempt).is_some_and(is_there) =>
@@ -269,6 +280,14 @@ impl<'run> Drive<'run> {
             }
             _ => {}
         }
+    }
+
+    fn remark(&mut self, node: NodeId, remark: Option<String>, fleet: &Fleet) {
+        let Some(remark) = remark else { return };
+        self.purpose.remark(match fleet.is_remote() {
+            true => format!("on node {}: {remark}", words::label(self.scheduler.node_name(node))),
+            false => remark,
+        });
     }
 
     fn on_lost(&mut self, (from, node): (NodeId, NodeId), cause: &str, fleet: &mut Fleet) {

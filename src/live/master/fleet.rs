@@ -198,6 +198,15 @@ impl Fleet {
         }
     }
 
+    /// Gives up on the agents, and kills those on this machine with their jobs.
+    pub fn dismiss(&mut self) -> Bulletin {
+        let news = self.members.ids().filter(|&node| !self.is_fenced(node));
+        let news = news.map(|node| (node, News::Fenced)).collect();
+        self.members.values_mut().for_each(|member| member.state = State::Fenced);
+        self.hang_up();
+        news
+    }
+
     /// Returns once no agent that can be reached, and no job of one, is left.
     pub fn hang_up(&mut self) {
         let mut open = Vec::from_iter(self.members.ids().filter(|&node| self.is_alive(node)));

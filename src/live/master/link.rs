@@ -11,7 +11,6 @@ use anyhow::{Result, bail};
 use rustix::event::{PollFd, PollFlags};
 
 use crate::linux::process::{Pid, Signal};
-use crate::linux::spawn::detach;
 use crate::live::protocol::{Decoder, GREETING, Report, Request, encode};
 use crate::report::words;
 
@@ -48,11 +47,8 @@ impl Link {
         let complaints = is_launcher.then(tempfile::tempfile).transpose()?;
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         if let Some(complaints) = &complaints {
-            // A group keeps the terminal's signals away as a session does, and takes no `fork`,
-            // which would copy the page tables of a large batch once for each node.
+            // A group keeps the terminal's signals away. An agent sees to that itself.
             command.stderr(complaints.try_clone()?).process_group(0);
-        } else {
-            detach(&mut command);
         }
         let mut process = command.spawn()?;
         let (requests, reports) =
@@ -119,17 +115,25 @@ impl Link {
         self.complaints.as_ref().and_then(last).unwrap_or_default()
     }
 
-    /// The end of the stream tells the agent to kill its jobs and exit.
+    /// The end of the stream tells the agent to kill its jobs and exit, which it cannot while it is stopped.
     pub fn close(&mut self) {
         (self.requests, self.unsent) = (None, Vec::new());
+        let is_agent = self.complaints.is_none();
+        if is_agent {
+            self.signal(Signal::CONT);
+        }
     }
 
     /// A launcher that hangs is told to give up its step.
     pub fn abandon(&mut self) {
+        self.signal(Signal::TERM);
+    }
+
+    fn signal(&mut self, signal: Signal) {
         if let Some(process) = &mut self.process
             && matches!(process.try_wait(), Ok(None))
         {
-            Pid(process.id() as i32).signal(Signal::TERM);
+            Pid(process.id() as i32).signal(signal);
         }
     }
 }

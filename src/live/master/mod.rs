@@ -11,14 +11,16 @@ mod link;
 mod muster;
 mod readiness;
 mod recorder;
+mod remarks;
 #[cfg(test)]
 mod tests;
 
 use std::io;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGXFSZ};
+use libc::{SIGTSTP, SIGUSR1, SIGXFSZ};
 use rustix::event::{PollFd, PollFlags};
+use rustix::fs::{FileType, fstat};
 
 pub use self::batch::{BatchRun, Ending};
 pub use self::drive::Drive;
@@ -30,9 +32,12 @@ pub use self::recorder::Recorder;
 use super::protocol::{Report, StartOrder};
 use super::{Notice, Output};
 use crate::linux::process::{Pid, Signal};
-use crate::linux::signals::Signals;
+use crate::linux::signals::{ENDING, Signals};
 use crate::model::{Action, Allocation, AttemptId, Event, JobId, Sample, Seconds};
 use crate::report::say;
+
+/// How long agents have to end their jobs after a second signal.
+const LAST_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Why a run ended before all its jobs had.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,25 +68,36 @@ pub trait Purpose {
     fn warn(&mut self, message: String) {
         say(message);
     }
+    /// Explains something that is not wrong, unless the user has asked for quiet.
+    fn remark(&mut self, _message: String) {}
     /// The shell is about to take the terminal.
     fn step_aside(&self) {}
 }
 
 pub struct Master {
     pub fleet: Fleet,
-    signals: Signals,
+    pub signals: Signals,
     is_in_allocation: bool,
     /// When to stop, ahead of the allocation's time limit.
     stop_at: Option<Instant>,
+    /// When to give up on agents that have not obeyed a second signal.
+    dismiss_at: Option<Instant>,
+    /// Standard output is a pipe or a socket, so that the run is of no use once its reader has gone.
+    /// A terminal that closes sends a hang-up to those that should end with it.
+    has_reader: bool,
 }
 
 impl Master {
     /// Called before the run's folder is made, so that no signal leaves half of one.
     pub fn new(fleet: Fleet, is_in_allocation: bool, stop_at: Option<Instant>) -> io::Result<Self> {
         // With SIGXFSZ caught, a file size limit is an error to report and not a sudden death.
-        let mut caught = vec![SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGXFSZ];
+        let mut caught = [&ENDING[..], &[SIGTSTP, SIGXFSZ]].concat();
         caught.extend(is_in_allocation.then_some(SIGUSR1));
-        Ok(Self { fleet, signals: Signals::catch(&caught)?, is_in_allocation, stop_at })
+        let signals = Signals::catch(&caught)?;
+        signals.exit_when_asked_twice()?;
+        let output = FileType::from_raw_mode(fstat(io::stdout())?.st_mode);
+        let has_reader = matches!(output, FileType::Fifo | FileType::Socket);
+        Ok(Self { fleet, signals, is_in_allocation, stop_at, dismiss_at: None, has_reader })
     }
 
     /// Runs the jobs of each scheduler until all have a verdict.
@@ -109,13 +125,16 @@ impl Master {
             drives.iter().any(|drive| matches!(drive.cut, Some(Cut::Interrupted | Cut::TimeLimit)));
         let mut sources = vec![PollFd::new(&self.signals, PollFlags::IN)];
         // Asking for nothing still reports a pipe whose reader has gone.
-        sources.extend((!is_stopping).then(|| PollFd::new(&standard_output, PollFlags::empty())));
-        let limit = self
-            .stop_at
-            .filter(|_| !is_stopping)
-            .map(|due| due.saturating_duration_since(Instant::now()));
+        if self.has_reader && !is_stopping {
+            sources.push(PollFd::new(&standard_output, PollFlags::empty()));
+        }
+        let limit = if is_stopping { self.dismiss_at } else { self.stop_at };
+        let limit = limit.map(|due| due.saturating_duration_since(Instant::now()));
         let timeout = drives.iter().filter_map(Drive::patience).chain(limit).min();
-        let (news, ready) = self.fleet.listen(sources, timeout)?;
+        let (mut news, ready) = self.fleet.listen(sources, timeout)?;
+        if self.dismiss_at.is_some_and(|due| due <= Instant::now()) {
+            news.extend(self.fleet.dismiss());
+        }
 
         for (node, news) in news {
             match (news, drives.iter_mut().find(|drive| drive.has(node))) {
@@ -137,6 +156,9 @@ impl Master {
                 SIGUSR1 => self.interrupt(drives, Cut::TimeLimit),
                 _ => self.interrupt(drives, Cut::Interrupted),
             }
+        }
+        if self.signals.is_asked_twice() {
+            self.dismiss_at.get_or_insert_with(|| Instant::now() + LAST_PATIENCE);
         }
         Ok(())
     }

@@ -3,15 +3,16 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::fleet::Fleet;
 use super::household::Household;
 use super::link::Link;
+use super::remarks::remedy;
 use crate::linux::resctrl::Resctrl;
 use crate::linux::signals::wait;
-use crate::live::protocol::{AgentSettings, Report, Request, Tenancy};
+use crate::live::protocol::{AgentSettings, Report, Request, Shortage, Tenancy};
 use crate::live::slurm::Host;
 use crate::model::{Conditions, CpuSet, Node, Timeshare};
 use crate::report::words;
@@ -44,7 +45,10 @@ impl Muster {
         let mut household = Household::found()?;
         let mut command = std::process::Command::new(std::env::current_exe()?);
         command.arg("agent");
-        let link = Link::spawn(command, false).context("cannot start the agent")?;
+        let link = Link::spawn(command, false).map_err(|error| {
+            let help = Shortage::behind(&error).map(|it| format!("\n  help: {}", remedy(it)));
+            anyhow!("cannot start the agent: {error}{}", help.unwrap_or_default())
+        })?;
         let answer =
             await_all(vec![link], &Request::Configure(settings, None), Duration::MAX)?.remove(0);
         let (link, arrival) = answer?;

@@ -129,6 +129,10 @@ impl<'batch> TrialRun<'batch> {
         self.limit.take_if(is_due).map(|_| Event::Interrupt)
     }
 
+    fn has_succeeded(&self, job: JobId) -> bool {
+        self.runs.get(job).is_some_and(|run| run.verdict.0 == Status::Succeeded)
+    }
+
     fn read_kernel_rate(&self) -> Option<f64> {
         #[derive(Deserialize)]
         struct Printed {
@@ -172,7 +176,7 @@ impl Purpose for TrialRun<'_> {
                 self.started.insert(attempt.job, now);
                 return Vec::new();
             }
-            Action::Learn(lesson) if lesson.job.index() < self.runs.len() => {
+            Action::Learn(lesson) if self.has_succeeded(lesson.job) => {
                 let run = &mut self.runs[lesson.job];
                 run.lessons.push(Lesson { job: run.job, ..lesson });
                 return Vec::new();

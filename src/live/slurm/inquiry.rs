@@ -4,12 +4,12 @@ use std::env;
 use std::fs;
 use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
 use crate::formats::log::slurm_duration;
+use crate::linux::limits::spawn_thread;
 use crate::linux::process::Pid;
 use crate::model::Seconds;
 
@@ -26,12 +26,12 @@ pub struct Facts {
 }
 
 impl Inquiry {
-    pub fn start(job: &str) -> Self {
+    pub fn start(job: &str) -> Result<Self> {
         let (job, (sender, receiver)) = (job.to_owned(), mpsc::channel());
-        thread::spawn(move || {
+        spawn_thread(move || {
             sender.send(Facts { end: end(&job), outlasts_nodes: has_no_kill(&job) })
-        });
-        Self(receiver)
+        })?;
+        Ok(Self(receiver))
     }
 
     pub fn finish(self) -> Facts {

@@ -1,8 +1,8 @@
-//! The memory to set aside for jobs of apps that have never been measured.
+//! The memory to set aside for jobs of apps that have never been measured, or that have run out.
 
 use std::collections::BTreeMap;
 
-use crate::model::{AppId, Bytes, Seconds};
+use crate::model::{AppId, Bytes, Exit, Outcome, Seconds};
 
 /// Peaks differ a little from run to run.
 pub const MEMORY_MARGIN: f64 = 1.1;
@@ -114,6 +114,38 @@ impl Ramp {
             (self.size, *small_apps) = (Size::Large, (*small_apps).min(MOST_AT_ONCE as u32) / 2);
         } else if self.size == Size::Unknown && self.headroom <= self.most_headroom() * 0.25 {
             (self.size, *small_apps) = (Size::Small, *small_apps + 1);
+        }
+    }
+}
+
+/// The least to set aside for the jobs of each app that has run out of memory, whatever they state.
+#[derive(Clone, Debug, Default)]
+pub struct Floors(BTreeMap<AppId, Floor>);
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Floor {
+    /// The most that a job held when it was killed.
+    killed_at: Bytes,
+    /// The most that a job has held that succeeded since the first was.
+    sufficed: Bytes,
+}
+
+impl Floors {
+    pub fn observe_end(&mut self, app: AppId, outcome: &Outcome) {
+        if let Exit::OutOfMemory { peak, .. } = outcome.exit {
+            let floor = self.0.entry(app).or_default();
+            floor.killed_at = floor.killed_at.max(peak);
+        } else if let (Exit::SUCCESS, Some(floor)) = (outcome.exit, self.0.get_mut(&app)) {
+            floor.sufficed = floor.sufficed.max(outcome.peak_memory);
+        }
+    }
+
+    /// It is a guess, until a job has gone as far as those that were killed, and succeeded.
+    pub fn of(&self, app: AppId) -> Bytes {
+        let Floor { killed_at, sufficed } = self.0.get(&app).copied().unwrap_or_default();
+        match sufficed * MEMORY_MARGIN {
+            enough if enough > killed_at => enough,
+            _ => killed_at * Exit::UNMET_MEMORY,
         }
     }
 }

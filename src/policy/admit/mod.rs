@@ -1,8 +1,11 @@
 //! May another job start? That takes figures for apps that have never been measured: how much
-//! [`memory`] their jobs will hold, and whether they are [`sleepers`].
+//! [`memory`] their jobs will hold, and whether they are [`sleepers`]. A node that has failed to
+//! start one gets a [`ceiling`].
 
+mod ceiling;
 mod memory;
 mod sleepers;
 
-pub use self::memory::{MEMORY_MARGIN, Ramps};
+pub use self::ceiling::Ceiling;
+pub use self::memory::{Floors, MEMORY_MARGIN, Ramps};
 pub use self::sleepers::Sleepers;

@@ -231,6 +231,7 @@ impl<'source> Chronicle<'source> {
             Action::Conclude { status, exit, retry, .. } => match (status, exit, retry) {
                 (_, Exit::Lost, true) => "was lost with its cores, and starts again".to_owned(),
                 (_, Exit::Lost, false) => "was lost with its cores".to_owned(),
+                (_, Exit::Deferred, true) => "could not start yet, and waits".to_owned(),
                 (Status::Cancelled, _, true) => "was stopped, to go on elsewhere".to_owned(),
                 (_, _, true) => words::verdict(status, Some(exit)) + ", and is tried again",
                 _ => words::verdict(status, Some(exit)),

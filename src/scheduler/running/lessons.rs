@@ -67,6 +67,22 @@ impl Running {
             .collect()
     }
 
+    /// What a run teaches that ran out of memory: only how much was not enough.
+    pub fn lesson_of_memory(&self, outcome: &Outcome, machine: MachineId) -> Lesson {
+        Lesson {
+            job: self.attempt.job,
+            machine,
+            width: self.allocation.width,
+            ways: None,
+            beside: Vec::new(),
+            seconds: None,
+            load: None,
+            room: None,
+            held: None,
+            peak_memory: outcome.peak_memory,
+        }
+    }
+
     /// What the average neighbour of this app counted, by what it shared with the job.
     fn weight_of(&self, app: AppId) -> f64 {
         let together = self.company.get(&app).filter(|together| together.time > Seconds::ZERO);

@@ -2,6 +2,7 @@ mod large_nodes;
 mod makespan;
 mod rig;
 mod stretching;
+mod surroundings;
 mod watching;
 
 use proptest::prelude::*;
@@ -84,13 +85,15 @@ proptest! {
         pinned: bool,
         shape in prop::sample::select(vec![(1, 1), (1, 1), (1, 2), (2, 2)]),
         foreign in prop::option::of(0_u32..3),
+        gone in prop::option::of((0.0..2.0, 2.0..9.0, 1_u32..3)),
+        process_limit in prop::option::of((0.0..9.0, 1_usize..3)),
         suspension in prop::option::of((0.0..2.0, 2.0..3.0)),
     ) {
         let mut rig = Rig::new(cores * shape.0 * shape.1);
         (rig.sockets, rig.threads_per_core) = shape;
         (rig.settings.slots, rig.pinned, rig.suspension) = (slots, pinned, suspension);
         rig.settings.most_effort = Some(200);
-        rig.foreign = foreign.map(|cpu| (0.5, cpu));
+        (rig.foreign, rig.gone, rig.process_limit) = (foreign.map(|cpu| (0.5, cpu)), gone, process_limit);
         for (index, (behaviour, width, known, memory, after)) in jobs.into_iter().enumerate() {
             let id = rig.add(&format!("app{index}"), behaviour);
             if known {

@@ -60,6 +60,10 @@ pub struct Rig {
     pub suspension: Option<(f64, f64)>,
     /// From this time on, other work uses this CPU.
     pub foreign: Option<(f64, u32)>,
+    /// Between these times, so many of the first CPUs are gone.
+    pub gone: Option<(f64, f64, u32)>,
+    /// Until this time, a start fails beside so many jobs.
+    pub process_limit: Option<(f64, usize)>,
     cores: u32,
     apps: Names<AppId>,
     behaviours: IdVec<JobId, Behaviour>,
@@ -98,6 +102,8 @@ impl Rig {
             steps_per_sample: 10,
             suspension: None,
             foreign: None,
+            gone: None,
+            process_limit: None,
             cores,
             apps,
             behaviours,
@@ -153,15 +159,25 @@ impl Rig {
             for event in self.advance(&mut processes, now, step % self.steps_per_sample == 0) {
                 scheduler.handle(Seconds(now), event);
             }
+            let mut refused = Vec::new();
             for action in scheduler.decide(Seconds(now)) {
-                obey(&mut processes, now, &action);
+                let is_short = |(until, most)| now < until && processes.len() >= most;
+                match action {
+                    Action::Start { attempt, .. } if self.process_limit.is_some_and(is_short) => {
+                        refused.push(attempt)
+                    }
+                    _ => obey(&mut processes, now, &action),
+                }
                 run.actions.push((now, action));
             }
+            for attempt in refused {
+                let outcome = Outcome::unmeasured(Exit::Deferred);
+                scheduler.handle(Seconds(now), Event::Ended { attempt, outcome });
+            }
             self.check(&processes);
-            run.peak_memory =
-                run.peak_memory.max(processes.values().map(|process| self.memory(process)).sum());
+            run.peak_memory = run.peak_memory.max(self.memory_of_all(&processes));
             run.most_at_once = run.most_at_once.max(processes.len());
-            if scheduler.is_finished() {
+            if scheduler.is_finished() || scheduler.is_stuck() {
                 return run;
             }
         }
@@ -182,10 +198,14 @@ impl Rig {
             .map(|(_, cpu)| CpuId(cpu))
             .into_iter()
             .collect();
+        let gone = self.gone.filter(|&(from, to, _)| (from..to).contains(&now));
+        let usable = (gone.map_or(0, |(.., count)| count)..self.cores).map(CpuId).collect();
         events.push(Event::NodeChanged {
             node: NodeId(0),
-            conditions: Conditions { memory: self.memory, foreign },
+            conditions: Conditions { memory: self.memory, foreign, usable },
         });
+        let mut excess = self.memory_of_all(processes) > self.memory;
+        let largest = processes.values().map(|process| self.memory(process)).max();
         processes.retain(|&job, process| {
             let (behaviour, attempt) = (self.behaviours[job], process.attempt);
             if !process.paused {
@@ -208,13 +228,18 @@ impl Rig {
                     events.push(Event::Sampled { attempt, sample });
                 }
             }
-            let over = process.killed || process.done >= behaviour.seconds - 1e-9;
+            let peak = self.memory(process);
+            let runs_out = Some(peak) >= largest && std::mem::take(&mut excess);
+            let over = runs_out || process.killed || process.done >= behaviour.seconds - 1e-9;
             let outcome = Outcome {
-                exit: Exit::Code(i32::from(attempt.number <= behaviour.failures)),
+                exit: match runs_out {
+                    true => Exit::OutOfMemory { code: 137, peak },
+                    false => Exit::Code(i32::from(attempt.number <= behaviour.failures)),
+                },
                 killed: process.killed,
                 elapsed: Seconds(now - process.started),
                 cpu_time: Seconds(process.cpu_time),
-                peak_memory: self.memory(process),
+                peak_memory: peak,
                 cache_use: Default::default(),
                 parting: Default::default(),
             };
@@ -227,6 +252,10 @@ impl Rig {
     fn memory(&self, process: &Process) -> Bytes {
         let (peak, rate) = self.behaviours[process.attempt.job].memory;
         Bytes::gibibytes(1) * peak.min(rate * process.awake)
+    }
+
+    fn memory_of_all(&self, processes: &BTreeMap<JobId, Process>) -> Bytes {
+        processes.values().map(|process| self.memory(process)).sum()
     }
 
     fn check(&self, processes: &BTreeMap<JobId, Process>) {

@@ -82,6 +82,8 @@ impl Trial {
             signals: Signals::catch(&[]).unwrap(),
             is_in_allocation: true,
             stop_at: Some(Instant::now() + PATIENCE),
+            dismiss_at: None,
+            has_reader: false,
         };
         let mut record = Record {
             cut: None,
