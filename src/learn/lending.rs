@@ -5,10 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Method, Predictor, Trust};
-use crate::model::{Cluster, Measurement, Seconds};
+use crate::model::{Measurement, Seconds};
+
+/// How one node's kernel rates the speed of its core types, by machine.
+pub type Capacities = BTreeMap<String, f64>;
 
 pub struct Lending<'rows> {
-    cluster: &'rows Cluster,
+    capacities: &'rows [Capacities],
     /// The finite times on named machines.
     timed: Vec<&'rows Measurement>,
     /// The machines on which some app was timed that was also timed on another.
@@ -19,7 +22,11 @@ pub struct Lending<'rows> {
 }
 
 impl<'rows> Lending<'rows> {
-    pub fn new(rows: &'rows [Arc<Measurement>], cluster: &'rows Cluster, trust: Trust) -> Self {
+    pub fn new(
+        rows: &'rows [Arc<Measurement>],
+        capacities: &'rows [Capacities],
+        trust: Trust,
+    ) -> Self {
         // A table's times in company are left out. A store may have no others.
         let is_useful = |row: &&Measurement| {
             row.machine.is_some()
@@ -32,7 +39,7 @@ impl<'rows> Lending<'rows> {
             machines.entry(&row.app).or_default().extend(row.machine.as_deref());
         }
         let compared = machines.into_values().filter(|names| names.len() > 1).flatten().collect();
-        Self { cluster, timed, compared, trust, predictor: OnceCell::new() }
+        Self { capacities, timed, compared, trust, predictor: OnceCell::new() }
     }
 
     /// The factor on the times of `rows`, which are one app's on `lender`: what other apps show of
@@ -48,7 +55,7 @@ impl<'rows> Lending<'rows> {
         });
         shown
             .filter(|factor| factor.is_normal())
-            .or_else(|| by_capacity(self.cluster, lender, borrower))
+            .or_else(|| by_capacity(self.capacities, lender, borrower))
             .unwrap_or(1.0)
     }
 
@@ -65,9 +72,8 @@ fn alone(row: &Measurement) -> Measurement {
 }
 
 /// `None` unless both are core types of one node whose kernel rates them.
-pub fn by_capacity(cluster: &Cluster, lender: &str, borrower: &str) -> Option<f64> {
-    let mut capacities = cluster.nodes.values().map(|node| &node.capacities);
-    capacities.find_map(|rated| Some(rated.get(lender)? / rated.get(borrower)?))
+pub fn by_capacity(capacities: &[Capacities], lender: &str, borrower: &str) -> Option<f64> {
+    capacities.iter().find_map(|rated| Some(rated.get(lender)? / rated.get(borrower)?))
 }
 
 /// That an app cannot run on one machine says nothing of another, so such rows are not lent.
@@ -84,7 +90,8 @@ mod tests {
     use super::super::Knowledge;
     use super::*;
     use crate::model::{
-        AppId, Bytes, Cores, Event, Fingerprint, IdVec, Job, JobId, Lesson, MachineId, Names, Node,
+        AppId, Bytes, Cluster, Cores, Event, Fingerprint, IdVec, Job, JobId, Lesson, MachineId,
+        Names, Node,
     };
 
     fn row(app: &str, machine: &str, seconds: f64) -> Measurement {

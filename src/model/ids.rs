@@ -161,6 +161,12 @@ impl<I, T> FromIterator<T> for IdVec<I, T> {
     }
 }
 
+impl<I, T> Extend<T> for IdVec<I, T> {
+    fn extend<Items: IntoIterator<Item = T>>(&mut self, items: Items) {
+        self.items.extend(items);
+    }
+}
+
 impl<I: DenseId, T> Index<I> for IdVec<I, T> {
     type Output = T;
 

@@ -34,6 +34,12 @@ pub struct Node {
 }
 
 impl Node {
+    /// The machine of each core type that jobs can be kept to.
+    pub fn machines(&self) -> impl Iterator<Item = &str> {
+        let others = if self.topology.is_some() { &self.other_machines[..] } else { &[] };
+        std::iter::once(&self.machine).chain(others).map(String::as_str)
+    }
+
     /// The cache domain that holds all of a mask. A node without a topology has only one.
     pub fn domain_of(&self, cpus: Option<&CpuSet>) -> Option<u32> {
         let Some((topology, cpus)) = self.topology.as_ref().zip(cpus) else { return Some(0) };
@@ -55,10 +61,7 @@ pub struct Cluster {
 impl Cluster {
     pub fn new(nodes: Vec<Node>) -> Self {
         let mut machines = Names::default();
-        let kinds_of = |node: &Node| {
-            let others = node.other_machines.iter().filter(|_| node.topology.is_some());
-            std::iter::once(&node.machine).chain(others).map(|name| machines.intern(name)).collect()
-        };
+        let kinds_of = |node: &Node| node.machines().map(|name| machines.intern(name)).collect();
         let kinds = nodes.iter().map(kinds_of).collect();
         Self { nodes: nodes.into(), machines, partitions: Names::default(), kinds }
     }
@@ -74,10 +77,6 @@ impl Cluster {
     /// That of the node's first core type.
     pub fn machine_of(&self, node: NodeId) -> MachineId {
         self.kinds[node][0]
-    }
-
-    pub fn machines_of(&self, node: NodeId) -> &[MachineId] {
-        &self.kinds[node]
     }
 
     /// Each core type's machine and CPUs, or nothing for a node whose cores are alike.

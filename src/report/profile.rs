@@ -119,7 +119,7 @@ impl<'batch> ProfileReport<'batch> {
         batch: &'batch Batch,
         machine: &'batch str,
         profiler: &Profiler<'_>,
-        knowledge: &Knowledge<'_>,
+        knowledge: &Knowledge,
         rows: &[Measurement],
         tally: &Tally,
     ) -> Self {

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::hardware::Hardware;
 use crate::learn::Trust;
 use crate::learn::alone::{Sweep, fit_way_curves};
 use crate::learn::lending::{Lending, lend};
-use crate::model::{AppId, Cluster, MachineId, Measurement, Names, WayCurve};
+use crate::model::{AppId, MachineId, Measurement, Names, WayCurve};
 
 /// A fit is made again when its rows have grown by this part, so all fits together cost linear time.
 const GROWTH_BETWEEN_FITS: usize = 8;
@@ -23,11 +24,17 @@ pub struct File {
     /// this one has a row of its own.
     pub lender: Option<(String, f64)>,
     pub unfitted: usize,
+    /// How many rows were added after the file was made.
+    added: usize,
 }
 
 impl File {
     pub fn new(rows: Vec<Arc<Measurement>>, trust: Trust) -> Self {
-        Self { rows, trust, lender: None, unfitted: 0 }
+        Self { rows, trust, lender: None, unfitted: 0, added: 0 }
+    }
+
+    pub fn empty() -> Self {
+        Self::new(Vec::new(), Trust::Learned)
     }
 
     pub fn borrowed(rows: &[Arc<Measurement>], trust: Trust, lender: &str, factor: f64) -> Self {
@@ -37,7 +44,7 @@ impl File {
     /// Returns whether a new fit is due.
     pub fn add(&mut self, row: &Arc<Measurement>) -> bool {
         if self.lender.is_some() {
-            *self = Self::new(Vec::new(), Trust::Learned);
+            *self = Self::empty();
         }
         if self.trust == Trust::Given {
             return false;
@@ -47,26 +54,32 @@ impl File {
         }
         self.rows.push(row.clone());
         self.unfitted += 1;
+        self.added += 1;
         let growth = if self.rows.len() > AMPLE_ROWS { 2 } else { GROWTH_BETWEEN_FITS };
         self.unfitted >= self.rows.len() / growth
+    }
+
+    /// The rows that were added after the file was made, as far as it still has them.
+    pub fn learned(&self) -> &[Arc<Measurement>] {
+        &self.rows[self.rows.len().saturating_sub(self.added)..]
+    }
+
+    /// Adds what was learned by the file that this one replaces.
+    pub fn relearn(&mut self, old: &Self) {
+        for row in old.learned() {
+            self.add(row);
+        }
     }
 }
 
 pub fn way_curves(
     files: &BTreeMap<(AppId, MachineId), File>,
-    cluster: &Cluster,
+    hardware: &Hardware,
 ) -> BTreeMap<(u32, u32), WayCurve> {
-    let mut ways: BTreeMap<MachineId, Option<u32>> = BTreeMap::new();
-    for (id, node) in cluster.nodes.iter() {
-        for &machine in cluster.machines_of(id) {
-            let most = ways.entry(machine).or_default();
-            *most = node.cache.ways().max(*most);
-        }
-    }
     let swept = files.iter().filter(|(_, file)| file.rows.iter().any(|row| row.ways.is_some()));
     let sweeps = swept.map(|(&(app, machine), file)| {
         let rows = file.rows.iter().map(Arc::as_ref).collect();
-        let ways = ways.get(&machine).copied().flatten();
+        let ways = hardware.caches[machine].ways;
         ((app.0, machine.0), Sweep { rows, trust: file.trust, ways })
     });
     fit_way_curves(&sweeps.collect())
@@ -77,7 +90,7 @@ pub fn way_curves(
 pub fn file_by_app(
     rows: &[Arc<Measurement>],
     apps: &Names<AppId>,
-    cluster: &Cluster,
+    hardware: &Hardware,
     trust: Trust,
 ) -> BTreeMap<(AppId, MachineId), File> {
     let mut by_app: BTreeMap<AppId, Vec<&Arc<Measurement>>> = BTreeMap::new();
@@ -86,7 +99,7 @@ pub fn file_by_app(
             by_app.entry(app).or_default().push(row);
         }
     }
-    let lending = Lending::new(rows, cluster, trust);
+    let lending = Lending::new(rows, &hardware.capacities, trust);
     let mut files = BTreeMap::new();
     for (app, rows) in by_app {
         let on = |machine: &str| {
@@ -99,7 +112,7 @@ pub fn file_by_app(
             *counts.entry(name).or_default() += 1;
         }
         let best_known = counts.into_iter().max_by_key(|&(_, count)| count).map(|(name, _)| name);
-        for (machine, name) in cluster.machines.iter() {
+        for (machine, name) in hardware.machines.iter() {
             let mut file = File::new(on(name), trust);
             if let Some(other) = best_known.filter(|_| file.rows.is_empty()) {
                 let rows = lend(&on(other), 1.0);

@@ -1,20 +1,25 @@
 //! The measurements of a batch's apps, kept up to date as the batch runs.
 
 mod files;
+mod hardware;
+mod jobs;
+#[cfg(test)]
+mod tests;
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use self::files::{File, file_by_app, way_curves};
+use self::hardware::Hardware;
+use self::jobs::{Outline, Tag};
 use super::alone::on_most_ways;
 use super::company::{Company, is_comparable};
 use super::lending::by_capacity;
 use super::{Pair, Slowdowns, Trust, evidence, fit_profile};
 use crate::model::{
-    AppId, Bytes, Cluster, Cores, DomainSizes, Event, IdVec, Interference, Job, JobId, Kernel,
-    Lesson, MachineId, Measurement, Names, Neighbour, Predictions, Profile, Seconds, WayCurve,
+    AppId, Bytes, Cluster, Event, IdVec, Interference, Job, JobId, Kernel, Lesson, MachineId,
+    Measurement, Names, Neighbour, Node, Predictions, Profile, Seconds, WayCurve,
 };
 
 /// Fitting slowdowns takes milliseconds, so jobs must have run for this long since the last time.
@@ -22,11 +27,13 @@ const WORK_BETWEEN_FITS: Seconds = Seconds(2.0);
 /// Neighbours are chosen among the apps with the most jobs.
 const MOST_PAIRED_APPS: usize = 128;
 
-pub struct Knowledge<'batch> {
-    jobs: Cow<'batch, IdVec<JobId, Job>>,
-    apps: &'batch Names<AppId>,
-    cluster: &'batch Cluster,
+pub struct Knowledge {
+    jobs: IdVec<JobId, Tag>,
+    apps: Names<AppId>,
     outlines: IdVec<AppId, Outline>,
+    hardware: Hardware,
+    /// The rows from a table or the store. Some may be of apps and machines that are still to come.
+    prior: Vec<Arc<Measurement>>,
     files: BTreeMap<(AppId, MachineId), File>,
     /// The rows that slowdowns are fitted to. Other apps and machines are among them.
     comparable: File,
@@ -34,16 +41,6 @@ pub struct Knowledge<'batch> {
     /// Only runs alone add to these, so a batch does not change them.
     way_curves: BTreeMap<(u32, u32), WayCurve>,
     company: Company,
-}
-
-/// What the batch says of an app's jobs.
-#[derive(Clone, Default)]
-struct Outline {
-    jobs: usize,
-    scalable: bool,
-    narrowest: Option<Cores>,
-    inputs: Bytes,
-    jobs_with_input: u64,
 }
 
 impl File {
@@ -65,39 +62,74 @@ impl File {
     }
 }
 
-impl<'batch> Knowledge<'batch> {
+impl Knowledge {
     pub fn new(
-        jobs: &'batch IdVec<JobId, Job>,
-        apps: &'batch Names<AppId>,
-        cluster: &'batch Cluster,
+        jobs: &IdVec<JobId, Job>,
+        apps: &Names<AppId>,
+        cluster: &Cluster,
         rows: Vec<Measurement>,
         trust: Trust,
     ) -> Self {
-        let mut outlines: IdVec<AppId, Outline> = vec![Outline::default(); apps.len()].into();
-        for job in jobs.values() {
-            let outline = &mut outlines[job.app];
-            outline.jobs += 1;
-            outline.scalable |= job.scalable;
-            outline.narrowest = outline.narrowest.into_iter().chain([job.widths.narrowest()]).min();
-            outline.inputs += job.input.unwrap_or_default();
-            outline.jobs_with_input += u64::from(job.input.is_some());
-        }
-        let mut rows: Vec<Arc<Measurement>> = rows.into_iter().map(Arc::new).collect();
-        let files = file_by_app(&rows, apps, cluster, trust);
-        rows.retain(|row| trust == Trust::Given || is_comparable(row));
-        let mut comparable = File::new(rows, trust);
-        let company = comparable.fit_company(apps, &outlines);
-        Self {
-            jobs: Cow::Borrowed(jobs),
-            apps,
-            cluster,
-            outlines,
-            way_curves: way_curves(&files, cluster),
-            files,
-            comparable,
+        let mut knowledge = Self {
+            jobs: IdVec::default(),
+            apps: Names::default(),
+            outlines: IdVec::default(),
+            hardware: Hardware::default(),
+            prior: Vec::new(),
+            files: BTreeMap::new(),
+            comparable: File::new(Vec::new(), trust),
             unfitted_work: Seconds::ZERO,
-            company,
+            way_curves: BTreeMap::new(),
+            company: Company::fit(&[], trust),
+        };
+        knowledge.add(jobs.values().as_slice(), apps, cluster.nodes.values().as_slice(), rows);
+        knowledge
+    }
+
+    /// Takes in `jobs` and `nodes`, which get the next ids, and `rows` that it has not had before.
+    /// `apps` are all that there are by now. Predictions are then as if it had known these all along.
+    pub fn add(
+        &mut self,
+        jobs: &[Job],
+        apps: &Names<AppId>,
+        nodes: &[Node],
+        rows: Vec<Measurement>,
+    ) {
+        let kinds = |this: &Self| (this.apps.len(), this.hardware.machines.len());
+        let known = kinds(self);
+        for (_, name) in apps.iter().skip(self.apps.len()) {
+            self.apps.intern(name);
+            self.outlines.push(Outline::default());
         }
+        self.jobs.extend(jobs.iter().map(Tag::of));
+        jobs.iter().for_each(|job| self.outlines[job.app].add(job));
+        nodes.iter().for_each(|node| self.hardware.add(node));
+        // More jobs and nodes of the known kinds are the usual news, and need no fit.
+        if kinds(self) != known || !rows.is_empty() {
+            self.prior.extend(rows.into_iter().map(Arc::new));
+            self.refile();
+        }
+    }
+
+    /// Sorts the prior rows into files afresh, and adds again what was learned since.
+    fn refile(&mut self) {
+        let trust = self.comparable.trust;
+        let fresh = file_by_app(&self.prior, &self.apps, &self.hardware, trust);
+        self.way_curves = way_curves(&fresh, &self.hardware);
+        let mut taught = std::mem::replace(&mut self.files, fresh);
+        taught.retain(|_, file| !file.learned().is_empty());
+        for (&key, old) in &taught {
+            self.files.entry(key).or_insert_with(File::empty).relearn(old);
+        }
+        for &(app, machine) in taught.keys() {
+            self.lend_to_core_types(app, machine);
+        }
+
+        let rows = self.prior.iter().filter(|row| trust == Trust::Given || is_comparable(row));
+        let mut comparable = File::new(rows.cloned().collect(), trust);
+        comparable.relearn(&self.comparable);
+        self.company = comparable.fit_company(&self.apps, &self.outlines);
+        self.comparable = comparable;
     }
 
     /// The predictions for jobs with no neighbours.
@@ -106,11 +138,9 @@ impl<'batch> Knowledge<'batch> {
         for &(app, machine) in self.files.keys() {
             predictions.insert(app, machine, self.fit(app, machine));
         }
-        for (id, node) in self.cluster.nodes.iter() {
-            for (&machine, size) in
-                self.cluster.machines_of(id).iter().zip(node.cache_size.iter().cycle())
-            {
-                predictions.set_cache_size(machine, *size);
+        for (machine, caches) in self.hardware.caches.iter() {
+            if let Some(size) = caches.size {
+                predictions.set_cache_size(machine, size);
             }
         }
         predictions
@@ -118,13 +148,13 @@ impl<'batch> Knowledge<'batch> {
 
     pub fn predictions(&self) -> Predictions {
         let mut predictions = self.curves();
-        for (machine, _) in self.cluster.machines.iter() {
+        for (machine, _) in self.hardware.machines.iter() {
             predictions.set_interference(machine, self.interference(machine));
         }
         let kernel = Kernel::Memory.app();
         for row in self.comparable.rows.iter().filter(|row| row.app == kernel) {
             for (machine, name) in
-                self.cluster.machines.iter().filter(|(_, name)| row.holds_for(name))
+                self.hardware.machines.iter().filter(|(_, name)| row.holds_for(name))
             {
                 for app in row.beside.iter().filter_map(|other| self.apps.find(&other.app)) {
                     let pair =
@@ -135,7 +165,7 @@ impl<'batch> Knowledge<'batch> {
                 }
             }
         }
-        if let Some((_, machine)) = self.cluster.machines.iter().next() {
+        if let Some((_, machine)) = self.hardware.machines.iter().next() {
             predictions.hunch = self.hunch(machine);
         }
         predictions
@@ -152,18 +182,19 @@ impl<'batch> Knowledge<'batch> {
 
     /// Notes the input that a job's measurement is stored with. Returns the news, if it is any.
     pub fn resize(&mut self, job: JobId, input: Option<Bytes>) -> Option<Event> {
-        if self.jobs[job].input == input {
+        let before = self.jobs[job].job();
+        if before.input == input {
             return None;
         }
-        self.jobs.to_mut()[job].input = input;
+        self.jobs[job] = Tag::of(&Job { input, ..before });
         Some(Event::Sized { job, input })
     }
 
     /// Returns the lesson as a row to store, and the new fits that are due.
     pub fn learn(&mut self, lesson: &Lesson) -> (Measurement, Vec<Event>) {
-        let job = &self.jobs[lesson.job];
+        let job = self.jobs[lesson.job].job();
         let (app, machine) = (job.app, lesson.machine);
-        let row = Arc::new(lesson.measurement(job, self.apps, &self.cluster.machines[machine]));
+        let row = Arc::new(lesson.measurement(&job, &self.apps, &self.hardware.machines[machine]));
 
         let mut fits = Vec::new();
         self.unfitted_work += lesson.seconds.unwrap_or_default();
@@ -172,14 +203,13 @@ impl<'batch> Knowledge<'batch> {
             && self.unfitted_work >= WORK_BETWEEN_FITS
         {
             self.unfitted_work = Seconds::ZERO;
-            self.company = self.comparable.fit_company(self.apps, &self.outlines);
+            self.company = self.comparable.fit_company(&self.apps, &self.outlines);
             fits.push(Event::NeighboursFitted {
                 machine,
                 interference: self.interference(machine),
             });
         }
-        let file =
-            self.files.entry((app, machine)).or_insert(File::new(Vec::new(), Trust::Learned));
+        let file = self.files.entry((app, machine)).or_insert_with(File::empty);
         if file.add(&row) {
             file.unfitted = 0;
             fits.push(Event::Fitted { app, machine, profile: self.fit(app, machine) });
@@ -192,12 +222,12 @@ impl<'batch> Knowledge<'batch> {
 
     /// Passes an app's rows on to the node's core types that have none, and returns those.
     fn lend_to_core_types(&mut self, app: AppId, from: MachineId) -> Vec<MachineId> {
-        let cluster = self.cluster;
-        let lender = &cluster.machines[from];
+        let Hardware { machines, capacities, .. } = &self.hardware;
+        let lender = &machines[from];
         let lend_to = |(machine, name)| {
             let file = self.files.get(&(app, machine)).filter(|file| !file.rows.is_empty());
             let factor = match file {
-                None => by_capacity(cluster, lender, name)?,
+                None => by_capacity(capacities, lender, name)?,
                 Some(File { lender: Some((known, factor)), trust: Trust::Learned, .. })
                     if known == lender =>
                 {
@@ -209,7 +239,7 @@ impl<'batch> Knowledge<'batch> {
             self.files.insert((app, machine), File::borrowed(rows, Trust::Learned, lender, factor));
             Some(machine)
         };
-        cluster.machines.iter().filter_map(lend_to).collect()
+        machines.iter().filter_map(lend_to).collect()
     }
 
     fn fit(&self, app: AppId, machine: MachineId) -> Arc<Profile> {
@@ -227,16 +257,15 @@ impl<'batch> Knowledge<'batch> {
             profile.curve.iter_mut().for_each(|curve| curve.doubt = None);
         }
         // A table that gives no input sizes is taken to describe the batch's average job.
-        let average_input = outline.inputs.0.checked_div(outline.jobs_with_input).map(Bytes);
-        profile.usual_input = profile.usual_input.or(average_input);
+        profile.usual_input = profile.usual_input.or(outline.average_input());
         profile.ways = ways.cloned();
         profile.has_met_others = file.rows.iter().any(|row| {
             let is_job = |other: &Neighbour| !Kernel::is_app(&other.app);
             row.seconds.is_some() && row.ways.is_none() && row.beside.iter().any(is_job)
         });
         if file.lender.is_none() {
-            let machine = &self.cluster.machines[machine];
-            profile.evidence = evidence::gather(&file.rows, machine, self.apps, &self.company);
+            let machine = &self.hardware.machines[machine];
+            profile.evidence = evidence::gather(&file.rows, machine, &self.apps, &self.company);
         }
         Arc::new(profile)
     }
@@ -263,9 +292,6 @@ impl<'batch> Knowledge<'batch> {
                 || self.company.is_given_neighbour(&self.apps[app])
         };
         let apps = most_numerous(self.outlines.ids().filter(measured), &self.outlines);
-        let mut nodes = self.cluster.nodes.iter();
-        let node = nodes.find(|&(id, _)| self.cluster.machines_of(id).contains(&machine));
-        let sizes = DomainSizes::of(node.and_then(|(_, node)| node.topology.as_ref()));
         let interference = Interference::new(&apps, |victim, neighbour| {
             // Given times that stand in for this machine's bring their pairs with them.
             let file = self.files.get(&(victim, machine)).filter(|file| file.trust == Trust::Given);
@@ -273,12 +299,12 @@ impl<'batch> Knowledge<'batch> {
             let pair = Pair {
                 victim: &self.apps[victim],
                 neighbour: &self.apps[neighbour],
-                machine: lender.or(Some(&self.cluster.machines[machine])),
+                machine: lender.or(Some(&self.hardware.machines[machine])),
             };
             self.company.slowdown(pair, self.outlines[victim].narrowest)
                 * self.company.caution(pair)
         });
-        Arc::new(interference.with_domains(sizes))
+        Arc::new(interference.with_domains(self.hardware.caches[machine].domains))
     }
 }
 

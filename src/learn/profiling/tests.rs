@@ -32,7 +32,7 @@ impl World {
         Self { jobs, apps: names, cluster: Cluster::new(vec![node]) }
     }
 
-    fn profile(&self, seed: u64, budget: Option<f64>) -> (Knowledge<'_>, Vec<Trial>, Seconds) {
+    fn profile(&self, seed: u64, budget: Option<f64>) -> (Knowledge, Vec<Trial>, Seconds) {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         let cores = self.cluster.nodes[NodeId(0)].cores;
         let mut profiler = Profiler::new(

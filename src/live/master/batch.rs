@@ -20,7 +20,7 @@ use crate::scheduler::Scheduler;
 use crate::store::runs::{Evidence, Journal, Ledger};
 
 pub struct BatchRun<'batch> {
-    pub knowledge: Knowledge<'batch>,
+    pub knowledge: Knowledge,
     pub specs: &'batch IdVec<JobId, JobSpec>,
     pub readiness: Readiness<'batch>,
     pub venue: Venue<'batch>,

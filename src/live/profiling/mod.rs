@@ -26,9 +26,9 @@ const QUICK_FIT: Duration = Duration::from_millis(50);
 const MEASURING_PER_FITTING: u32 = 10;
 
 /// What was known at some point of the session.
-struct Fit<'batch> {
+struct Fit {
     /// For each team.
-    known: Vec<(Knowledge<'batch>, Predictions)>,
+    known: Vec<(Knowledge, Predictions)>,
     expires: Instant,
 }
 
@@ -77,12 +77,12 @@ impl<'batch> Session<'batch> {
         &self.stations[team.nodes[0]].0
     }
 
-    pub fn knowledge(&self, team: &Team<'_>) -> Knowledge<'batch> {
+    pub fn knowledge(&self, team: &Team<'_>) -> Knowledge {
         let Batch { jobs, apps, .. } = self.batch;
         Knowledge::new(jobs, apps, self.cluster_of(team), self.rows.clone(), Trust::Learned)
     }
 
-    fn fit(&self) -> Fit<'batch> {
+    fn fit(&self) -> Fit {
         let began = Instant::now();
         let fit = |team| {
             let knowledge = self.knowledge(team);
@@ -142,7 +142,7 @@ impl<'batch> Session<'batch> {
     }
 
     /// Nodes and teams take turns at going first, since one job cannot be in two trials at once.
-    fn book(&mut self, fit: &Fit<'_>) -> Vec<Booking> {
+    fn book(&mut self, fit: &Fit) -> Vec<Booking> {
         let (mut bookings, mut engaged, count) = (Vec::new(), Engaged::default(), self.teams.len());
         let first = self.tally.trials % count;
         for index in (0..count).map(|turn| (first + turn) % count) {
@@ -164,7 +164,7 @@ impl<'batch> Session<'batch> {
         bookings
     }
 
-    fn try_out(&mut self, mut bookings: Vec<Booking>, fit: &Fit<'_>) -> io::Result<Option<Cut>> {
+    fn try_out(&mut self, mut bookings: Vec<Booking>, fit: &Fit) -> io::Result<Option<Cut>> {
         bookings.retain(|booking| self.master.fleet.is_alive(booking.node));
         if bookings.is_empty() {
             return Ok(None);
