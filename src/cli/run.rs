@@ -223,6 +223,7 @@ fn conclude(
     undelivered.iter().for_each(say);
     if cut.is_none() {
         warn_of_outdated_jobs(batch, &ledger);
+        warn_of_empty_inputs(batch, &ledger);
     }
     warn_if_large(&ledger.roster);
     if !arguments.quiet || exit != Exit::Success {
@@ -256,6 +257,22 @@ fn warn_of_outdated_jobs(batch: &Batch, ledger: &Ledger) {
         words::label(&batch.specs[job].name),
         words::change(&change)
     ));
+}
+
+/// A misspelt input never changes, so its job would never be out of date.
+fn warn_of_empty_inputs(batch: &Batch, ledger: &Ledger) {
+    let mut ran = ledger.jobs.iter().filter(|(_, progress)| progress.attempts > 0);
+    let empty = ran.find_map(|(job, _)| {
+        let (spec, width) = (&batch.specs[job], ledger.width(job)?);
+        Some((spec, Stamper::empty_input(spec, width, &ledger.stamps(job))?))
+    });
+    if let Some((spec, pattern)) = empty {
+        say(format!(
+            "no file matches {pattern}, an input of {}\n  \
+             help: check the path, which is relative to the job's `workdir`",
+            words::label(&spec.name)
+        ));
+    }
 }
 
 fn warn_if_large(roster: &Roster) {

@@ -16,6 +16,8 @@ use crate::store::runs::{Excerpt, Receipts, Roster, Stream};
 
 /// A line that is longer than this is tagged in pieces.
 const LONGEST_LINE: usize = 1 << 20;
+/// Output without tags is searched only this far back for the end of a line, since it may have none.
+const LONGEST_WHOLE_LINE: usize = 4096;
 /// How often a courier that waits for a reader looks whether it should give up.
 const GLANCE: Duration = Duration::from_millis(50);
 
@@ -158,7 +160,9 @@ impl Courier {
             let (mut piece, mut is_last) = read(room)?;
             let Some(tag) = &tag else {
                 // Wherever the run is cut off, the output then ends with a whole line.
-                let end = whole_lines(&piece).filter(|_| !is_last).unwrap_or(piece.len());
+                let tail = piece.len().saturating_sub(LONGEST_WHOLE_LINE);
+                let line_end = if is_last { None } else { whole_lines(&piece[tail..]) };
+                let end = line_end.map_or(piece.len(), |end| tail + end);
                 *sent += outlet.write(&piece[..end])? as u64;
                 ends_in_line = !piece.ends_with(b"\n");
                 continue;

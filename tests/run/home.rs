@@ -24,8 +24,10 @@ fn of_several_resumes_at_once_only_one_runs_the_jobs() {
         runs.iter_mut().filter_map(|run| run.child.try_wait().unwrap()).count() == 2
     });
     user.write("go", "");
-    let refused = runs.map(|run| run.finish()).into_iter().filter(|run| run.code != Some(0));
-    assert_eq!(refused.map(|run| run.exits(2).says("still going")).count(), 2);
+    let mut ends = runs.map(|run| run.finish());
+    ends.sort_by_key(|end| end.code);
+    assert_eq!(ends.each_ref().map(|end| end.code), [0, 2, 2].map(Some));
+    assert!(ends[1..].iter().all(|end| end.errors.contains("still going")), "{ends:#?}");
     assert_eq!(sorted(&user.read("ran")), "a b");
 }
 

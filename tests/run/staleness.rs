@@ -133,6 +133,14 @@ fn an_input_that_changes_after_its_job_has_started_is_reported_and_outdates_it()
 }
 
 #[test]
+fn an_input_that_matches_nothing_gets_a_warning() {
+    let user = pipeline();
+    assert!(!user.run(&["jobs.toml"]).exits(0).errors.contains("no file matches"));
+    user.write("jobs.toml", PIPELINE.replace("*.txt", "*.text"));
+    user.run(&["jobs.toml"]).exits(0).says("no file matches in/a/*.text, an input of count-a");
+}
+
+#[test]
 fn stated_inputs_give_a_job_its_size() {
     let user = User::new();
     user.shell("mkdir a b; truncate -s 1M a/1; truncate -s 2M b/1 b/2").exits(0);

@@ -66,6 +66,14 @@ impl Stamper {
         spec.outputs(width).iter().map(count).collect()
     }
 
+    /// An input that had no files when the job started, which a slip in its pattern would explain.
+    pub fn empty_input(spec: &JobSpec, width: Cores, then: &Stamps) -> Option<PathPattern> {
+        let mut patterns = spec.inputs(width).into_iter();
+        patterns.find(|pattern| {
+            then.inputs.contains(&pattern.fingerprint()) && pattern.matches().is_empty()
+        })
+    }
+
     /// An input without a stamp counts as changed, since nothing shows that it has not.
     pub fn changed_input(&mut self, spec: &JobSpec, width: Cores, then: &Stamps) -> Option<Change> {
         let mut patterns = spec.inputs(width).into_iter();
