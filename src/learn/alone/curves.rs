@@ -17,7 +17,7 @@ const ASSUMED_CURVES: f64 = 2.0;
 /// How far an app's shape on other machines is trusted over that of apps in general.
 const OWN_SHARE: f64 = 0.9;
 /// With this many, an app's curves may also guide each one of them, as that one has little say.
-const MANY_CURVES: usize = 5;
+const MANY_CURVES: usize = 20;
 
 /// An app and a machine.
 pub type Key = (u32, u32);
