@@ -10,6 +10,9 @@
 //! | See what `corun run` would do | [`plan`] |
 //! | Pair jobs so that nobody would leave | [`match_jobs`] |
 //! | Replay a log or a job file | [`simulate`] |
+//!
+//! The last three take a [`Study`]. Its jobs, nodes and measurements each come from a file, or are
+//! values: [`Job`], [`Node`] and [`Measurements`]. They print nothing, and return their warnings.
 
 // `docs/architecture.md` is the map of these layers.
 #![warn(missing_docs)]
@@ -31,8 +34,8 @@ mod sim;
 mod store;
 
 pub use api::{
-    Case, Error, Matching, Measurements, Plan, PlannedJob, Prediction, Predictor, Simulation,
-    Study, match_jobs, plan, simulate,
+    Case, Error, Job, Matching, Measurements, Node, Plan, PlannedJob, Prediction, Predictor,
+    Simulation, Study, match_jobs, plan, simulate,
 };
 /// The `corun` program. It is no part of the library's promise.
 #[doc(hidden)]

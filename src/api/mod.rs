@@ -2,11 +2,13 @@
 
 mod predict;
 mod study;
+mod values;
 
 use std::fmt;
 
 pub use self::predict::{Case, Measurements, Prediction, Predictor};
 pub use self::study::{Matching, Plan, PlannedJob, Simulation, Study, match_jobs, plan, simulate};
+pub use self::values::{Job, Node};
 
 /// Bad input. The message is for people, and has the file, the line and a remedy where those apply.
 #[derive(Debug)]

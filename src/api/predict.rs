@@ -53,7 +53,7 @@ impl Case {
 
 /// How long apps took.
 #[derive(Clone, Debug, Default)]
-pub struct Measurements(Vec<Measurement>);
+pub struct Measurements(pub(super) Vec<Measurement>);
 
 impl Measurements {
     /// Reads a table with the columns `app,machine,cores,ways,beside,seconds`, or a matrix of pairs.

@@ -1,41 +1,74 @@
-//! The commands that run nothing, as functions. They take the commands' own path, so the two cannot drift apart.
+//! The commands that run nothing. These call the same functions as the program, so the two cannot drift apart.
 
 use std::ffi::OsString;
 use std::path::Path;
 
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-
-use super::Error;
-use crate::cli;
-use crate::report::overhear;
+use super::{Error, Job, Measurements, Node};
+use crate::cli::{self, Input, Inputs, Listener, to_json};
+use crate::report::plan::Row;
 
 /// A workload, and the terms on which to [`plan`], [match](match_jobs) or [`simulate`] it.
 ///
-/// What is not set has the default of the command. So without [`data`](Self::data), measurements come from
-/// the user's store, and without a [`cluster`](Self::cluster), a job file is for this machine.
+/// What is not set has the default of the command. So measurements come from the user's store unless
+/// some are given, and jobs are for this machine unless nodes are. Files and values can be mixed.
+///
+/// ```
+/// use corun::{Case, Job, Measurements, Node, Study};
+///
+/// let mut measured = Measurements::default();
+/// measured.add(Case::new("solver").cores(1), 100.0)?;
+/// measured.add(Case::new("solver").cores(4), 40.0)?;
+/// let study = Study::of_jobs([Job::of_app("solver").cores_between(1, 4).copies(2)])
+///     .nodes([Node::new("desk", 8)])
+///     .measurements(measured);
+/// assert!(corun::plan(&study)?.jobs.iter().all(|job| job.cores == 4));
+/// # Ok::<(), corun::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Study {
-    workload: OsString,
+    inputs: Inputs,
     flags: Vec<OsString>,
 }
 
 impl Study {
     /// Of a job file or, for [`simulate`], a cluster's log.
     pub fn new(workload: impl AsRef<Path>) -> Self {
-        Self { workload: workload.as_ref().into(), flags: Vec::new() }
+        let workload = Input::File(workload.as_ref().into());
+        Self { inputs: Inputs { workload, cluster: None, data: None }, flags: Vec::new() }
     }
 
-    /// With the measurements of this table.
-    #[must_use]
-    pub fn data(self, table: impl AsRef<Path>) -> Self {
-        self.option("data", table.as_ref())
+    /// Of these jobs, as of a job file that lists them.
+    pub fn of_jobs(jobs: impl IntoIterator<Item = Job>) -> Self {
+        let workload = Input::Values(jobs.into_iter().map(|job| job.0).collect());
+        Self { inputs: Inputs { workload, cluster: None, data: None }, flags: Vec::new() }
     }
 
-    /// On the machines of this cluster file.
+    /// With the measurements of this table, in place of any that were set before.
     #[must_use]
-    pub fn cluster(self, file: impl AsRef<Path>) -> Self {
-        self.option("cluster", file.as_ref())
+    pub fn data(mut self, table: impl AsRef<Path>) -> Self {
+        self.inputs.data = Some(Input::File(table.as_ref().into()));
+        self
+    }
+
+    /// With these measurements, in place of any that were set before. Even none keep the store unread.
+    #[must_use]
+    pub fn measurements(mut self, measurements: Measurements) -> Self {
+        self.inputs.data = Some(Input::Values(measurements.0.into()));
+        self
+    }
+
+    /// On the nodes of this cluster file, in place of any that were set before.
+    #[must_use]
+    pub fn cluster(mut self, file: impl AsRef<Path>) -> Self {
+        self.inputs.cluster = Some(Input::File(file.as_ref().into()));
+        self
+    }
+
+    /// On these nodes, in place of any that were set before.
+    #[must_use]
+    pub fn nodes(mut self, nodes: impl IntoIterator<Item = Node>) -> Self {
+        self.inputs.cluster = Some(Input::Values(nodes.into_iter().map(|node| node.0).collect()));
+        self
     }
 
     /// With any flag of the command that takes a value, as in `option("order", "easy")` for `--order easy`.
@@ -55,17 +88,22 @@ impl Study {
         self
     }
 
-    /// The answer, the warnings, and the answer as JSON.
-    fn ask<Answer: DeserializeOwned>(
+    /// What `answer` makes of the options of `command`, and the warnings on the way.
+    fn ask<Options: clap::Args, Answer>(
         &self,
-        command: &[&str],
-    ) -> Result<(Answer, Vec<String>, String), Error> {
-        let words = command.iter().map(OsString::from).chain(self.flags.iter().cloned());
-        let (json, warnings) =
-            overhear(|| cli::answer(words.chain(["--".into(), self.workload.clone()])));
-        let json = json.map_err(Error::new)?;
-        Ok((serde_json::from_str(&json).map_err(Error::new)?, warnings, json))
+        command: &str,
+        answer: impl FnOnce(Options, &mut Listener<'_>) -> anyhow::Result<Answer>,
+    ) -> Result<(Answer, Vec<String>), Error> {
+        let mut warnings = Vec::new();
+        let listener = &mut Listener::Caller(&mut warnings);
+        let options = cli::parse_flags(command, &self.flags, &self.inputs.workload, listener);
+        let answer = options.and_then(|options| answer(options, listener)).map_err(Error::new)?;
+        Ok((answer, warnings))
     }
+}
+
+fn owned(names: &[&str]) -> Vec<String> {
+    names.iter().map(|&name| name.to_owned()).collect()
 }
 
 /// What `corun run` would do.
@@ -120,36 +158,29 @@ pub struct PlannedJob {
 /// # Ok::<(), corun::Error>(())
 /// ```
 pub fn plan(study: &Study) -> Result<Plan, Error> {
-    #[derive(Deserialize)]
-    struct Answer {
-        makespan: Option<f64>,
-        jobs: Vec<Row>,
-    }
-    #[derive(Deserialize)]
-    struct Row {
-        name: String,
-        node: String,
-        cores: u32,
-        ways: Option<u32>,
-        beside: Vec<String>,
-        start: Option<f64>,
-        start_is_guess: bool,
-        seconds: Option<f64>,
-        reason: String,
-    }
-    let (Answer { makespan, jobs }, warnings, json) = study.ask(&["plan", "--local"])?;
-    let job = |row: Row| PlannedJob {
-        name: row.name,
-        node: row.node,
-        cores: row.cores,
+    let job = |row: &Row<'_>| PlannedJob {
+        name: row.name.to_owned(),
+        node: row.node.to_owned(),
+        cores: row.cores.0,
         ways: row.ways,
-        beside: row.beside,
-        start: row.start.unwrap_or(f64::INFINITY),
+        beside: owned(&row.beside),
+        start: row.start.0,
         start_is_guess: row.start_is_guess,
-        seconds: row.seconds,
-        reason: row.reason,
+        seconds: row.seconds.map(|time| time.0).filter(|time| time.is_finite()),
+        reason: row.reason.clone(),
     };
-    Ok(Plan { makespan, jobs: jobs.into_iter().map(job).collect(), warnings, json })
+    let (plan, warnings) = study.ask("plan", |mut options: cli::plan::Arguments, listener| {
+        options.supply(&study.inputs)?;
+        cli::plan::plan(&options, listener, |report| {
+            Ok(Plan {
+                makespan: report.makespan.map(|time| time.0).filter(|time| time.is_finite()),
+                jobs: report.jobs.iter().map(job).collect(),
+                warnings: Vec::new(),
+                json: to_json(report)?,
+            })
+        })
+    })?;
+    Ok(Plan { warnings, ..plan })
 }
 
 /// Jobs that share nodes, by their names. Each job is in one of the four lists.
@@ -188,28 +219,28 @@ pub struct Matching {
 /// # Ok::<(), corun::Error>(())
 /// ```
 pub fn match_jobs(study: &Study) -> Result<Matching, Error> {
-    #[derive(Deserialize)]
-    struct Answer {
-        pairs: Vec<[String; 2]>,
-        groups: Vec<Vec<String>>,
-        alone: Vec<String>,
-        unseated: Vec<String>,
-        mean_penalty: Option<f64>,
-        blocking_pairs: u64,
-        break_away: u64,
-    }
-    let (answer, warnings, json) = study.ask::<Answer>(&["match"])?;
-    Ok(Matching {
-        pairs: answer.pairs,
-        groups: answer.groups,
-        alone: answer.alone,
-        unseated: answer.unseated,
-        mean_penalty: answer.mean_penalty.unwrap_or(f64::NAN),
-        blocking_pairs: answer.blocking_pairs,
-        break_away: answer.break_away,
-        warnings,
-        json,
-    })
+    let (found, warnings) =
+        study.ask("match", |mut options: cli::matching::Arguments, listener| {
+            options.supply(&study.inputs)?;
+            cli::matching::match_jobs(&options, listener, |report| {
+                Ok(Matching {
+                    pairs: report
+                        .pairs
+                        .iter()
+                        .map(|pair| [pair[0].into(), pair[1].into()])
+                        .collect(),
+                    groups: report.groups.iter().map(|group| owned(group)).collect(),
+                    alone: owned(&report.alone),
+                    unseated: owned(&report.unseated),
+                    mean_penalty: report.mean_penalty,
+                    blocking_pairs: report.blocking_pairs,
+                    break_away: report.break_away as u64,
+                    warnings: Vec::new(),
+                    json: to_json(report)?,
+                })
+            })
+        })?;
+    Ok(Matching { warnings, ..found })
 }
 
 /// Simulated figures, of the first policy if several were named, as means over the seeds.
@@ -246,35 +277,21 @@ pub struct Simulation {
 /// # Ok::<(), corun::Error>(())
 /// ```
 pub fn simulate(study: &Study) -> Result<Simulation, Error> {
-    #[derive(Deserialize)]
-    struct Answer {
-        jobs: u64,
-        dropped: u64,
-        makespan: f64,
-        mean_wait: f64,
-        mean_flow: f64,
-        mean_bounded_slowdown: f64,
-        utilization: f64,
-    }
-    let (answer, warnings, json) = study.ask(&["simulate"])?;
-    let Answer {
-        jobs,
-        dropped,
-        makespan,
-        mean_wait,
-        mean_flow,
-        mean_bounded_slowdown,
-        utilization,
-    } = answer;
+    let (report, warnings) =
+        study.ask("simulate", |mut options: cli::simulate::Arguments, listener| {
+            options.supply(&study.inputs)?;
+            cli::simulate::simulate(&study.inputs.workload, &options, listener)
+        })?;
+    let figures = report.first.figures;
     Ok(Simulation {
-        jobs,
-        dropped,
-        makespan,
-        mean_wait,
-        mean_flow,
-        mean_bounded_slowdown,
-        utilization,
+        jobs: report.jobs as u64,
+        dropped: report.dropped as u64,
+        makespan: figures.makespan,
+        mean_wait: figures.mean_wait,
+        mean_flow: figures.mean_flow,
+        mean_bounded_slowdown: figures.mean_bounded_slowdown,
+        utilization: figures.utilization,
         warnings,
-        json,
+        json: to_json(&report).map_err(Error::new)?,
     })
 }

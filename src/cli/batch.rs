@@ -5,20 +5,22 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{Arg, ArgAction, ArgMatches};
 use regex::bytes::{Regex, RegexBuilder};
 
+use super::{Input, Listener};
 use crate::formats::batch::{
-    Batch, Request, Separators, Settings, Surroundings, WidthUnit, check_pattern, is_job_file,
-    is_separator,
+    Batch, Request, Separators, Settings, StatedJob, Surroundings, WidthUnit, check_pattern,
+    is_job_file, is_separator,
 };
 use crate::formats::progress::ProgressPattern;
 use crate::formats::quantity::{parse_bytes, parse_seconds, parse_widths};
 use crate::linux::machine::find_program;
 use crate::model::{Bytes, Seconds, Widths};
-use crate::report::{say, words};
+use crate::report::words;
 
 const HEADING: &str = "Jobs (a job file's own keys take precedence)";
 
@@ -27,6 +29,9 @@ pub struct BatchArguments {
     /// A job file (.toml), a file of commands, `-`, or 'COMMAND {}' ::: ARGUMENTS
     #[arg(value_name = "JOBS", allow_negative_numbers = true)]
     words: Vec<OsString>,
+    /// Jobs from a caller of the library, in place of the words.
+    #[arg(skip)]
+    values: Option<Arc<[StatedJob]>>,
     /// Cores for each job: 4, 1..8 or 1,2,4 [default: corun chooses]
     #[arg(long, value_parser = parse_widths, help_heading = HEADING)]
     cores: Option<Widths>,
@@ -86,12 +91,15 @@ pub struct BatchArguments {
 }
 
 /// For commands that take no flags about jobs.
-pub fn load_job_file(path: &Path) -> Result<Batch> {
+pub fn load_job_file(jobs: &Input<StatedJob>, listener: &mut Listener<'_>) -> Result<Batch> {
     let surroundings = Surroundings::current(None).context("cannot find the current folder")?;
     let (defaults, separators) = Default::default();
-    let batch =
-        Request { words: &[path.into()], defaults, separators, after: &[], surroundings }.load()?;
-    batch.warnings.iter().for_each(say);
+    let request = Request { words: &[], defaults, separators, after: &[], surroundings };
+    let batch = match jobs {
+        Input::File(path) => Request { words: &[path.into()], ..request }.load()?,
+        Input::Values(jobs) => request.load_values(jobs)?,
+    };
+    listener.warn_all(&batch.warnings);
     Ok(batch)
 }
 
@@ -101,7 +109,14 @@ impl BatchArguments {
         self.words.iter().map(Path::new)
     }
 
-    pub fn load(&self) -> Result<Batch> {
+    pub fn supply(&mut self, jobs: &Input<StatedJob>) {
+        match jobs {
+            Input::File(path) => self.words = vec![path.into()],
+            Input::Values(jobs) => self.values = Some(jobs.clone()),
+        }
+    }
+
+    pub fn load(&self, listener: &mut Listener<'_>) -> Result<Batch> {
         if let Some((flag, advice)) = self.foreign.0 {
             bail!(
                 "GNU parallel's {flag} is not supported\n  \
@@ -118,19 +133,22 @@ impl BatchArguments {
             surroundings: Surroundings::current(self.shell.clone())
                 .context("cannot find the current folder")?,
         };
-        let batch = request.load()?;
+        let batch = match &self.values {
+            Some(jobs) => request.load_values(jobs)?,
+            None => request.load()?,
+        };
         if let [word] = &self.words[..]
             && batch.jobs.len() > 1
             && is_script(word.as_ref())
         {
-            say(format!(
+            listener.warn(format!(
                 "{} begins like a script, but each of its lines is a job with a shell of its own\n  \
                  help: to run it as one job, name its interpreter, as in: corun run 'bash {{}}' ::: FILE",
                 word.display()
             ));
         }
-        batch.warnings.iter().for_each(say);
-        warn_of_inherited_threads(&batch);
+        listener.warn_all(&batch.warnings);
+        warn_of_inherited_threads(&batch, listener);
         Ok(batch)
     }
 
@@ -165,14 +183,14 @@ impl BatchArguments {
 }
 
 /// A login profile may set these without the user knowing.
-fn warn_of_inherited_threads(batch: &Batch) {
+fn warn_of_inherited_threads(batch: &Batch, listener: &mut Listener<'_>) {
     let variables = batch.overruling_variables();
     if variables.is_empty() {
         return;
     }
     let names = Vec::from_iter(variables.iter().map(|&(name, _)| name)).join(" ");
     let settings = variables.iter().map(|(name, value)| format!("{name}={}", value.display()));
-    say(format!(
+    listener.warn(format!(
         "jobs inherit {}, so their threads will not follow their cores\n  \
          help: run `unset {names}` first; if you mean it, give it with --env",
         words::printable(&Vec::from_iter(settings).join(" and "))

@@ -8,8 +8,10 @@ use clap::ValueEnum;
 use clap::builder::{PossibleValue, RangedU64ValueParser};
 
 use super::batch::load_job_file;
+use super::input::Input;
+use super::output::Listener;
 use super::policy::name;
-use super::threads::{on_all_cores, progress_bar};
+use super::threads::on_all_cores;
 use super::{Exit, print_report};
 use crate::formats::batch::product;
 use crate::formats::quantity::parse_seconds_or_zero;
@@ -187,7 +189,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let policies =
         Vec::from_iter([(Local::Gang(arguments.slice), Rule::Spin)].into_iter().chain(policies));
     let count = cases.len() * policies.len();
-    let bar = progress_bar(count);
+    let bar = Listener::Terminal.progress_bar(count);
     let findings = on_all_cores(count, usize::MAX, |index| {
         let (programs, policy) =
             (&cases[index / policies.len()].1, policies[index % policies.len()]);
@@ -278,7 +280,7 @@ impl Arguments {
 
     fn listed_programs(&self) -> Result<Vec<Program>> {
         let Some(path) = &self.job_file else { return Ok(Vec::new()) };
-        let batch = load_job_file(path)?;
+        let batch = load_job_file(&Input::File(path.clone()), &mut Listener::Terminal)?;
         let mut programs = Vec::new();
         for (job, spec) in batch.jobs.values().zip(batch.specs.values()) {
             let refusal = |problem, remedy| spec.origin.error(problem, remedy);

@@ -1,4 +1,7 @@
 //! The command line: one file for each command, which parses, calls and prints.
+//!
+//! `plan`, `matching` and `simulate` each have a function from typed options to a report, which prints
+//! nothing itself. Their `run` and the library both call it.
 
 mod batch;
 mod checks;
@@ -9,13 +12,14 @@ mod data;
 mod doctor;
 mod generate;
 mod idle;
+mod input;
 mod kernel;
 mod manual;
-mod matching;
+pub mod matching;
 mod measurements;
 mod nodes;
 mod output;
-mod plan;
+pub mod plan;
 mod policy;
 mod predict;
 mod profile;
@@ -24,7 +28,7 @@ mod resilience;
 mod resume;
 mod run;
 mod scheduling;
-mod simulate;
+pub mod simulate;
 mod status;
 mod synthetic;
 mod threads;
@@ -33,10 +37,13 @@ mod wrap;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use self::output::{Outlet, print, print_json, print_report};
+pub use self::input::{Input, Inputs};
+pub use self::output::{Listener, to_json};
+use self::output::{print, print_json, print_report};
+use crate::formats::batch::StatedJob;
 use crate::live::agent;
 
 /// How a command ended, when it was not by bad input.
@@ -79,7 +86,7 @@ enum Command {
     /// Write a synthetic workload, as a job file or a cluster's log
     Generate(Box<generate::Arguments>),
     /// Replay a cluster's log or a job file, and compare policies
-    Simulate(Box<simulate::Arguments>),
+    Simulate(Box<simulate::CommandLine>),
     /// Run one command so that its MPI ranks and OpenMP threads can share cores with others
     Wrap(wrap::Arguments),
     /// Simulate parallel jobs that share nodes, message by message
@@ -140,33 +147,36 @@ fn exit_with(usage: &clap::Error) -> ! {
     std::process::exit(usage.exit_code())
 }
 
-/// The JSON of a command that runs nothing, for the library.
-pub fn answer(words: impl Iterator<Item = OsString>) -> Result<String> {
-    let mut json = String::new();
-    let outlet = Outlet::Caller(&mut json);
-    match parse(std::iter::once("corun".into()).chain(words))? {
-        Command::Plan(arguments) => plan::run(*arguments, outlet)?,
-        Command::Match(arguments) => matching::run(*arguments, outlet)?,
-        Command::Simulate(arguments) => simulate::run(*arguments, outlet)?,
-        _ => bail!("this command is not in the library"),
-    };
-    Ok(json)
-}
-
 fn parse(words: impl Iterator<Item = OsString>) -> Result<Command, clap::Error> {
     let mut matches = Arguments::command().try_get_matches_from(words)?;
-    idle::warn_of_idle_flags(&matches);
+    if let Some((command, given)) = matches.subcommand() {
+        let workload = given.try_get_one::<Input<StatedJob>>("workload").ok().flatten();
+        idle::warn_of_idle_flags(command, given, workload, &mut Listener::Terminal);
+    }
     Ok(Arguments::from_arg_matches_mut(&mut matches)?.command)
+}
+
+/// The options of `command` for a caller of the library: the defaults, but for what `flags` set.
+pub fn parse_flags<Options: clap::Args>(
+    command: &str,
+    flags: &[OsString],
+    workload: &Input<StatedJob>,
+    listener: &mut Listener<'_>,
+) -> Result<Options> {
+    let parser = clap::Command::new(format!("corun {command}")).no_binary_name(true);
+    let mut given = Options::augment_args(parser).try_get_matches_from(flags)?;
+    idle::warn_of_idle_flags(command, &given, Some(workload), listener);
+    Ok(Options::from_arg_matches_mut(&mut given)?)
 }
 
 fn dispatch(command: Command) -> Result<Exit> {
     match command {
         Command::Run(arguments) => run::run(*arguments),
-        Command::Plan(arguments) => plan::run(*arguments, Outlet::StandardOutput),
+        Command::Plan(arguments) => plan::run(*arguments),
         Command::Profile(arguments) => profile::run(*arguments),
-        Command::Match(arguments) => matching::run(*arguments, Outlet::StandardOutput),
+        Command::Match(arguments) => matching::run(*arguments),
         Command::Predict(arguments) => predict::run(arguments),
-        Command::Simulate(arguments) => simulate::run(*arguments, Outlet::StandardOutput),
+        Command::Simulate(arguments) => simulate::run(*arguments),
         Command::Wrap(arguments) => wrap::run(arguments),
         Command::Coschedule(arguments) => coschedule::run(*arguments),
         Command::Report(arguments) => report::run(arguments),

@@ -21,7 +21,7 @@ const USUAL_MARGIN: Seconds = Seconds(120.0);
 pub struct NodeArguments {
     /// Stay on this machine, even inside a Slurm allocation
     #[arg(long, help_heading = HEADING)]
-    local: bool,
+    pub local: bool,
     /// How long a node may be silent before its jobs start elsewhere; by then it has ended them
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = parse_lease, help_heading = HEADING)]
     lease: Seconds,

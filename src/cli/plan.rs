@@ -1,8 +1,7 @@
 //! `corun plan`: shows what `run` would do, and why.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
+use clap::ValueHint;
 
 use super::checks::{
     apps_without_model, check_can_finish, check_machines, check_policy, check_possible,
@@ -11,8 +10,8 @@ use super::checks::{
 use super::policy::Workload;
 use super::report::PageArguments;
 use super::scheduling::SchedulingArguments;
-use super::{Exit, Outlet};
-use crate::formats::cluster;
+use super::{Exit, Input, Inputs, Listener, print_report};
+use crate::formats::cluster::StatedNode;
 use crate::learn::{Knowledge, Trust};
 use crate::linux::machine::Machine;
 use crate::linux::resctrl::Resctrl;
@@ -26,8 +25,8 @@ pub struct Arguments {
     #[command(flatten)]
     scheduling: SchedulingArguments,
     /// Plan for the machines of this cluster file, and not for this one
-    #[arg(long, value_name = "FILE", help_heading = "Limits")]
-    cluster: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::AnyPath, help_heading = "Limits")]
+    cluster: Option<Input<StatedNode>>,
     /// Print the plan as JSON
     #[arg(long, help_heading = "Output")]
     json: bool,
@@ -35,13 +34,32 @@ pub struct Arguments {
     page: PageArguments,
 }
 
-pub fn run(arguments: Arguments, outlet: Outlet<'_>) -> Result<Exit> {
+pub(super) fn run(arguments: Arguments) -> Result<Exit> {
+    plan(&arguments, &mut Listener::Terminal, |report| {
+        print_report(report, arguments.json, |report| report.text())
+    })?;
+    Ok(Exit::Success)
+}
+
+impl Arguments {
+    pub fn supply(&mut self, inputs: &Inputs) -> Result<()> {
+        self.scheduling.supply(inputs)?;
+        Input::supply(&mut self.cluster, &inputs.cluster, "cluster")
+    }
+}
+
+/// The report borrows from the batch, so it is lent to `read`.
+pub fn plan<Answer>(
+    arguments: &Arguments,
+    listener: &mut Listener<'_>,
+    read: impl FnOnce(&PlanReport<'_>) -> Result<Answer>,
+) -> Result<Answer> {
     arguments.scheduling.settings(Workload::Batch)?;
-    let page =
-        arguments.page.check(arguments.scheduling.inputs().chain(arguments.cluster.as_deref()))?;
-    let mut setup = arguments.scheduling.load()?;
+    let cluster_file = arguments.cluster.iter().filter_map(Input::path);
+    let page = arguments.page.check(arguments.scheduling.inputs().chain(cluster_file), listener)?;
+    let mut setup = arguments.scheduling.load(listener)?;
     let (nodes, obstacle) = match &arguments.cluster {
-        Some(path) => (cluster::read(path)?, None),
+        Some(cluster) => (cluster.nodes()?, None),
         None if setup.slurm.is_some() => {
             let mut arrivals = arguments.scheduling.nodes.survey(&setup)?;
             let obstacle = arrivals[0].unsplit_reason.take();
@@ -66,7 +84,7 @@ pub fn run(arguments: Arguments, outlet: Outlet<'_>) -> Result<Exit> {
     check_possible(batch, &cluster, &predictions)?;
     check_policy(batch, &done, &cluster, &predictions, settings)?;
     check_can_finish(batch, &cluster, &predictions, settings.hazard)?;
-    warn_if_unsplit(batch, &cluster, &predictions, settings, obstacle.as_deref());
+    warn_if_unsplit(batch, &cluster, &predictions, settings, obstacle.as_deref(), listener);
 
     let mut actions = Vec::new();
     let stints =
@@ -79,7 +97,5 @@ pub fn run(arguments: Arguments, outlet: Outlet<'_>) -> Result<Exit> {
         page.write(&commands::plan(&batch.source, &stints, &chronicle, &findings))?;
     }
     let resume_reason = |job| setup.is_resuming.then(|| setup.resumption.explain(batch, job))?;
-    let report = PlanReport::new(batch, &cluster, &stints, settings, resume_reason);
-    outlet.deliver(&report, arguments.json, |report| report.text())?;
-    Ok(Exit::Success)
+    read(&PlanReport::new(batch, &cluster, &stints, settings, resume_reason))
 }

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use super::policy::Workload;
 use super::report::PageArguments;
 use super::scheduling::SchedulingArguments;
-use super::{Exit, print_report};
+use super::{Exit, Listener, print_report};
 use crate::formats::quantity::parse_seconds;
 use crate::learn::Trust;
 use crate::learn::profiling::Profiler;
@@ -49,8 +49,9 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         settings.timeshare.is_none(),
         "jobs are measured on cores of their own\n  help: leave out --timeshare"
     );
-    let page = arguments.page.check(arguments.scheduling.inputs())?;
-    let mut setup = arguments.scheduling.load()?;
+    let listener = &mut Listener::Terminal;
+    let page = arguments.page.check(arguments.scheduling.inputs(), listener)?;
+    let mut setup = arguments.scheduling.load(listener)?;
     ensure!(
         setup.trust == Trust::Learned,
         "`profile` adds to the store, so it takes no --data\n  help: put the table there with `corun data import`"

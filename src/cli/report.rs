@@ -8,13 +8,12 @@ use std::path::{self, Path, PathBuf};
 use anyhow::{Result, ensure};
 use rustix::fs::{Access, access};
 
-use super::Exit;
 use super::measurements::read_stored;
 use super::output::write_file;
+use super::{Exit, Listener};
 use crate::learn::Trust;
 use crate::model::{Cluster, Job, Names, Node};
 use crate::report::page::{self, Cast, Chronicle, Findings, commands};
-use crate::report::say;
 use crate::store::Home;
 use crate::store::runs::{self, Roster};
 
@@ -53,13 +52,13 @@ enum Format {
 }
 
 pub fn run(arguments: Arguments) -> Result<Exit> {
-    let mut files = Vec::new();
+    let (mut files, listener) = (Vec::new(), &mut Listener::Terminal);
     if let Some(path) = &arguments.out {
-        let destination = Destination::check("--out", path, arguments.trace.as_deref())?;
+        let destination = Destination::check("--out", path, arguments.trace.as_deref(), listener)?;
         files.push((destination, Format::of(path)));
     }
     if let Some(path) = &arguments.trace {
-        files.push((Destination::check("--trace", path, None)?, Format::Trace));
+        files.push((Destination::check("--trace", path, None, listener)?, Format::Trace));
     }
     let home = Home::locate()?;
     draw_run(&home, &runs::locate(&home, &arguments.run)?, &files)?;
@@ -75,16 +74,17 @@ impl PageArguments {
     pub fn check<'file>(
         &self,
         files: impl IntoIterator<Item = &'file Path>,
+        listener: &mut Listener<'_>,
     ) -> Result<Option<Destination<'_>>> {
         let streams = ["/dev/stdin", "/dev/stdout"].map(Path::new);
         let files = files.into_iter().chain(streams);
         let Some(path) = &self.report else { return Ok(None) };
         if !matches!(Format::of(path), Format::Page) {
-            say(
+            listener.warn(
                 "--report writes HTML, whatever the name\n  help: for a run's trace or picture, use `corun report --out`",
             );
         }
-        Destination::check("--report", path, files).map(Some)
+        Destination::check("--report", path, files, listener).map(Some)
     }
 }
 
@@ -93,6 +93,7 @@ impl<'arguments> Destination<'arguments> {
         flag: &str,
         path: &'arguments Path,
         files: impl IntoIterator<Item = &'file Path>,
+        listener: &mut Listener<'_>,
     ) -> Result<Self> {
         let shown = path.display();
         check_writable(path).map_err(|error| {
@@ -112,7 +113,9 @@ impl<'arguments> Destination<'arguments> {
             "{flag} would write over {shown}, which corun keeps\n  help: name another file"
         );
         if path == "-" {
-            say(format!("{flag} writes a file named `-`\n  help: standard output is /dev/stdout"));
+            listener.warn(format!(
+                "{flag} writes a file named `-`\n  help: standard output is /dev/stdout"
+            ));
         }
         Ok(Self(path))
     }
@@ -182,6 +185,6 @@ fn findings(home: &Home, roster: &Roster) -> Findings {
         cores: *cores,
         ..Node::default()
     });
-    let rows = read_stored(home, &apps);
+    let rows = read_stored(home, &apps, &mut Listener::Terminal);
     Findings::new((&jobs, &apps), &Cluster::new(nodes.collect()), (&rows, Trust::Learned))
 }

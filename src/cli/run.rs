@@ -10,7 +10,7 @@ use super::policy::Workload;
 use super::report::PageArguments;
 use super::resume::Inheritance;
 use super::scheduling::{SchedulingArguments, Setup};
-use super::{Exit, print_json};
+use super::{Exit, Listener, print_json};
 use crate::formats::batch::{Batch, Stamper};
 use crate::learn::Knowledge;
 use crate::live::master::{Arrival, BatchRun, Cut, Ending, Readiness, Recorder};
@@ -66,8 +66,9 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> Result<Exit> {
     let settings = arguments.scheduling.settings(Workload::Live)?;
-    let page = arguments.page.check(arguments.scheduling.inputs())?;
-    let mut setup = arguments.scheduling.load()?;
+    let listener = &mut Listener::Terminal;
+    let page = arguments.page.check(arguments.scheduling.inputs(), listener)?;
+    let mut setup = arguments.scheduling.load(listener)?;
     setup.batch.check_runnable(setup.home.path())?;
     let agents = AgentSettings {
         nice: arguments.nice,
@@ -95,6 +96,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         &predictions,
         settings,
         crew.arrivals()[0].unsplit_reason.as_deref(),
+        listener,
     );
 
     // Signals still end corun while it waits for the lock.

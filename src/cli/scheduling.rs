@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::ValueHint;
 
 use super::batch::BatchArguments;
 use super::checks::warn_of_misspelt_apps;
@@ -11,12 +12,13 @@ use super::measurements::{read_given, read_stored};
 use super::nodes::NodeArguments;
 use super::policy::{PolicyArguments, Workload};
 use super::resume::Resumption;
+use super::{Input, Inputs, Listener};
 use crate::formats::batch::Batch;
 use crate::learn::Trust;
 use crate::live::slurm::Slurm;
 use crate::model::{Cluster, Job, Measurement, Node};
 use crate::policy::place::{Floor, Shape};
-use crate::report::{say, words};
+use crate::report::words;
 use crate::scheduler::Settings;
 use crate::store::Home;
 use crate::store::runs::{self, History, RunState, Search};
@@ -42,8 +44,8 @@ pub struct SchedulingArguments {
     #[arg(long, value_name = "RUN", num_args = 0..=1, require_equals = true, help_heading = "History")]
     reuse_widths: Option<Option<String>>,
     /// Read measurements from this table, in place of the store
-    #[arg(long, value_name = "FILE", help_heading = "History")]
-    data: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::AnyPath, help_heading = "History")]
+    data: Option<Input<Measurement>>,
 }
 
 /// A batch, and what is remembered of it.
@@ -76,16 +78,23 @@ impl SchedulingArguments {
     }
 
     pub fn inputs(&self) -> impl Iterator<Item = &Path> {
-        self.batch.inputs().chain(self.data.as_deref())
+        self.batch.inputs().chain(self.data.iter().filter_map(Input::path))
     }
 
-    pub fn load(&self) -> Result<Setup> {
+    /// The library never starts agents, so it stays out of any Slurm allocation.
+    pub fn supply(&mut self, inputs: &Inputs) -> Result<()> {
+        self.batch.supply(&inputs.workload);
+        self.nodes.local = true;
+        Input::supply(&mut self.data, &inputs.data, "data")
+    }
+
+    pub fn load(&self, listener: &mut Listener<'_>) -> Result<Setup> {
         let home = Home::locate()?;
         let folder = std::env::current_dir()
             .context("cannot find the current folder")?
             .to_string_lossy()
             .into_owned();
-        let mut batch = self.batch.load()?;
+        let mut batch = self.batch.load(listener)?;
         let slurm = self.nodes.allocation()?;
         // A script that Slurm starts again goes on with what it began.
         let requeued = slurm.as_ref().filter(|slurm| slurm.is_requeued && !self.resume);
@@ -109,10 +118,10 @@ impl SchedulingArguments {
             history = search(&batch, requeued.map(|slurm| slurm.job.as_str()))?;
         }
         for damage in &history.damage {
-            say(format!("going on without a run that cannot be read: {damage}"));
+            listener.warn(format!("going on without a run that cannot be read: {damage}"));
         }
         if self.resume && history.runs.is_empty() && history.damage.is_empty() {
-            say("these jobs have not run from this folder before, so none is left out");
+            listener.warn("these jobs have not run from this folder before, so none is left out");
         }
         if let Some(run) = history.runs.iter().find(|run| run.state == RunState::Running) {
             bail!(still_going(run.roster.id()));
@@ -122,15 +131,15 @@ impl SchedulingArguments {
                 Some(id) => History::of_run(runs::find(&home, id)?),
                 None => search(&batch, None)?,
             };
-            reuse_widths(&mut batch, &history)?;
+            reuse_widths(&mut batch, &history, listener)?;
         }
         let (measurements, trust) = match &self.data {
-            Some(path) => {
-                let rows = read_given(path)?;
-                warn_of_misspelt_apps(&batch, &rows);
+            Some(given) => {
+                let rows = read_given(given, listener)?;
+                warn_of_misspelt_apps(&batch, &rows, listener);
                 (rows, Trust::Given)
             }
-            None => (read_stored(&home, &batch.apps), Trust::Learned),
+            None => (read_stored(&home, &batch.apps, listener), Trust::Learned),
         };
         let resumption = Resumption::new(&batch, history);
         batch.forget_prerequisites(|job| resumption.is_done(job));
@@ -200,7 +209,7 @@ fn still_going(run: String) -> String {
     format!("run {run} of these jobs is still going\n  help: wait for it, or interrupt it first")
 }
 
-fn reuse_widths(batch: &mut Batch, history: &History) -> Result<()> {
+fn reuse_widths(batch: &mut Batch, history: &History, listener: &mut Listener<'_>) -> Result<()> {
     let run = history.runs.first().context(
         "there are no widths to reuse\n  \
          help: run these jobs once from this folder, or name a run with --reuse-widths=RUN",
@@ -214,7 +223,7 @@ fn reuse_widths(batch: &mut Batch, history: &History) -> Result<()> {
         }
     }
     if strangers > 0 {
-        say(format!(
+        listener.warn(format!(
             "run {} has no width that suits {}, so corun chooses",
             run.roster.id(),
             words::count(strangers, "job")

@@ -3,16 +3,6 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use indicatif::{ProgressBar, ProgressStyle};
-
-use crate::report::is_overheard;
-
-pub fn progress_bar(steps: usize) -> ProgressBar {
-    let style = ProgressStyle::with_template("[{bar:24}] {percent}% simulated, about {eta} left");
-    let bar = if is_overheard() { ProgressBar::hidden() } else { ProgressBar::new(steps as u64) };
-    bar.with_style(style.expect("the template is valid").progress_chars("#-"))
-}
-
 /// The results of `work` for each index below `count`, in order, from at most `most_threads` threads.
 pub fn on_all_cores<Output: Send>(
     count: usize,

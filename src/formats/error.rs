@@ -25,6 +25,14 @@ impl Origin {
     pub fn error(&self, problem: impl Into<String>, remedy: impl Into<String>) -> InputError {
         InputError { origin: self.clone(), problem: problem.into(), remedy: remedy.into() }
     }
+
+    /// Each row has a key, whether its value is sound, and what to do if not.
+    pub fn check(&self, keys: &[(&str, bool, &str)]) -> Result<(), InputError> {
+        match keys.iter().find(|(_, is_sound, _)| !is_sound) {
+            Some(&(key, _, remedy)) => Err(self.error(format!("bad `{key}`"), remedy)),
+            None => Ok(()),
+        }
+    }
 }
 
 impl fmt::Display for Origin {

@@ -16,7 +16,6 @@ mod table;
 mod view;
 pub mod words;
 
-use std::cell::RefCell;
 use std::io::{self, Write};
 
 pub use self::courier::Mishaps;
@@ -28,23 +27,5 @@ pub use self::view::{Closing, View};
 /// Messages quote users' files, so nothing that a terminal would obey gets through.
 pub fn say(message: impl std::fmt::Display) {
     let message = words::printable_lines(&message.to_string());
-    OVERHEARD.with_borrow_mut(|overheard| match overheard {
-        Some(messages) => messages.push(message),
-        None => drop(writeln!(io::stderr(), "corun: {message}")),
-    })
-}
-
-thread_local! {
-    static OVERHEARD: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
-}
-
-/// Keeps what `work` says on this thread off standard error, which is not a library's to write to.
-pub fn overhear<Output>(work: impl FnOnce() -> Output) -> (Output, Vec<String>) {
-    OVERHEARD.set(Some(Vec::new()));
-    let output = work();
-    (output, OVERHEARD.take().unwrap_or_default())
-}
-
-pub fn is_overheard() -> bool {
-    OVERHEARD.with_borrow(Option::is_some)
+    drop(writeln!(io::stderr(), "corun: {message}"));
 }

@@ -11,12 +11,12 @@ use crate::sim::Stint;
 #[derive(Serialize)]
 pub struct PlanReport<'plan> {
     /// `None` unless every job's time is known.
-    makespan: Option<Seconds>,
+    pub makespan: Option<Seconds>,
     /// The objective's cost, from the jobs' `steady_seconds`. `None` for the makespan.
     score: Option<Seconds>,
     #[serde(skip)]
     objective: Objective,
-    jobs: Vec<Row<'plan>>,
+    pub jobs: Vec<Row<'plan>>,
     #[serde(skip)]
     has_several_nodes: bool,
     #[serde(skip)]
@@ -24,28 +24,28 @@ pub struct PlanReport<'plan> {
 }
 
 #[derive(Serialize)]
-struct Row<'plan> {
-    name: &'plan str,
+pub struct Row<'plan> {
+    pub name: &'plan str,
     app: &'plan str,
     command: String,
-    node: &'plan str,
+    pub node: &'plan str,
     machine: &'plan str,
     /// What it holds, or its width if it holds nothing.
-    cores: Cores,
+    pub cores: Cores,
     width: Cores,
     cpus: Option<&'plan CpuSet>,
     /// Its real number of cores, under `--fractional`.
     core_share: Option<f64>,
     /// `None`, as is `mask`, unless it is confined to some ways.
-    ways: Option<u32>,
+    pub ways: Option<u32>,
     mask: Option<String>,
     /// Its part of a cache that divides at will.
     cache_share: Option<f64>,
-    beside: Vec<&'plan str>,
-    start: Seconds,
+    pub beside: Vec<&'plan str>,
+    pub start: Seconds,
     /// Whether `start` depends on a job of unknown length.
-    start_is_guess: bool,
-    seconds: Option<Seconds>,
+    pub start_is_guess: bool,
+    pub seconds: Option<Seconds>,
     /// Its time if the jobs that it starts among all stayed.
     steady_seconds: Option<Seconds>,
     /// The same as a published method of placement predicts it.
@@ -57,7 +57,7 @@ struct Row<'plan> {
     /// With what checkpoints and failures are expected to cost.
     expected_finish: Option<Seconds>,
     moves: Vec<Move>,
-    reason: String,
+    pub reason: String,
     /// Why `--resume` does not leave it out. `reason` begins with this.
     resume_reason: Option<String>,
 }

@@ -18,6 +18,7 @@ mod home;
 mod inputs;
 mod jobs;
 mod kills;
+mod library;
 mod limits;
 mod machines;
 mod matching;

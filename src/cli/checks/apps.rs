@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 
+use crate::cli::Listener;
 use crate::formats::batch::Batch;
 use crate::formats::closest;
 use crate::model::Measurement;
-use crate::report::say;
 use crate::report::words::label;
 
 /// Each takes a search of all names.
@@ -29,11 +29,15 @@ pub fn check_apps_are_known(batch: &Batch, rows: &[Measurement], source: &str) -
     bail!(spec.origin.error(problem, remedy))
 }
 
-pub fn warn_of_misspelt_apps(batch: &Batch, rows: &[Measurement]) {
+pub fn warn_of_misspelt_apps(batch: &Batch, rows: &[Measurement], listener: &mut Listener<'_>) {
     let known = apps_of(rows);
     for (_, app) in batch.apps.iter().filter(|(_, app)| !known.contains(app)).take(MOST_WARNINGS) {
         if let Some(meant) = closest(app, known.iter().copied()) {
-            say(format!("the table has no app `{}`, but it has `{}`", label(app), label(meant)));
+            listener.warn(format!(
+                "the table has no app `{}`, but it has `{}`",
+                label(app),
+                label(meant)
+            ));
         }
     }
 }

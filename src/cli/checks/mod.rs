@@ -11,11 +11,12 @@ use anyhow::{Result, bail};
 pub use self::apps::{check_apps_are_known, warn_of_misspelt_apps};
 pub use self::failures::{check_can_finish, is_hopeless};
 pub use self::placement::{apps_without_model, check_machines};
+use super::Listener;
 use crate::formats::batch::Batch;
 use crate::model::{Cache, Cluster, Cores, Job, JobId, Predictions, Seconds, Widths};
 use crate::policy::order::{Task, guess_unknown_times};
 use crate::policy::split::shares::{Contender, Method, Problem, Shortage};
-use crate::report::{say, words};
+use crate::report::words;
 use crate::scheduler::Settings;
 
 /// Refuses a job for which the measurements rule out every width.
@@ -151,6 +152,7 @@ pub fn warn_if_unsplit(
     predictions: &Predictions,
     settings: Settings,
     obstacle: Option<&str>,
+    listener: &mut Listener<'_>,
 ) {
     let is_wanted = settings.split != Method::Auto || predictions.minds_cache(batch.jobs.values());
     if is_wanted
@@ -159,6 +161,6 @@ pub fn warn_if_unsplit(
     {
         let obstacle =
             obstacle.unwrap_or("no node states its `ways`\n  help: add them to the cluster file");
-        say(format!("dividing cores alone, since the cache cannot be split: {obstacle}"));
+        listener.warn(format!("dividing cores alone, since the cache cannot be split: {obstacle}"));
     }
 }

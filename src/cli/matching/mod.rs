@@ -3,16 +3,17 @@
 mod table;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+use clap::ValueHint;
 
 use self::table::Table;
 use super::batch::BatchArguments;
 use super::report::PageArguments;
-use super::{Exit, Outlet};
+use super::{Exit, Input, Inputs, Listener, print_report};
 use crate::formats::batch::Batch;
-use crate::formats::cluster;
+use crate::formats::cluster::StatedNode;
+use crate::model::Measurement;
 use crate::policy::pair::matching::{self, Audit, DEFAULT_THRESHOLD, Method, Penalties, Problem};
 use crate::report::matching::{MatchReport, Outcome};
 use crate::report::page::{HeatMap, commands};
@@ -37,17 +38,17 @@ pub struct Arguments {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Nodes")]
     nodes: Option<u32>,
     /// Use the nodes of this cluster file
-    #[arg(long, value_name = "FILE", conflicts_with = "nodes", help_heading = "Nodes")]
-    cluster: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::AnyPath, conflicts_with = "nodes", help_heading = "Nodes")]
+    cluster: Option<Input<StatedNode>>,
     /// The nodes' machine, as the table names it [default: this one, or the table's only one]
     #[arg(long, value_name = "NAME", help_heading = "Nodes")]
     machine: Option<String>,
     /// Read measurements from this table, in place of the store
-    #[arg(long, value_name = "FILE", help_heading = "Measurements")]
-    data: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::AnyPath, help_heading = "Measurements")]
+    data: Option<Input<Measurement>>,
     /// Score the matching on this table, and not on the one that it was made from
-    #[arg(long, value_name = "FILE", help_heading = "Measurements")]
-    truth: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::AnyPath, help_heading = "Measurements")]
+    truth: Option<Input<Measurement>>,
     /// Count the jobs that are better and worse off than under this policy
     #[arg(long, value_name = "POLICY", value_parser = parse_method, help_heading = "Output")]
     against: Option<Method>,
@@ -63,18 +64,31 @@ pub struct Arguments {
     batch: BatchArguments,
 }
 
-pub fn run(arguments: Arguments, outlet: Outlet<'_>) -> Result<Exit> {
-    let tables = [&arguments.cluster, &arguments.data, &arguments.truth].map(Option::as_deref);
-    let page =
-        arguments.page.check(arguments.batch.inputs().chain(tables.into_iter().flatten()))?;
-    let batch = arguments.batch.load()?;
+pub(super) fn run(arguments: Arguments) -> Result<Exit> {
+    match_jobs(&arguments, &mut Listener::Terminal, |report| {
+        print_report(report, arguments.json, |report| report.text(arguments.all))
+    })?;
+    Ok(Exit::Success)
+}
+
+/// The report borrows from the batch, so it is lent to `read`.
+pub fn match_jobs<Answer>(
+    arguments: &Arguments,
+    listener: &mut Listener<'_>,
+    read: impl FnOnce(&MatchReport<'_>) -> Result<Answer>,
+) -> Result<Answer> {
+    let tables = arguments.data.iter().chain(&arguments.truth).filter_map(Input::path);
+    let files = tables.chain(arguments.cluster.iter().filter_map(Input::path));
+    let page = arguments.page.check(arguments.batch.inputs().chain(files), listener)?;
+    let batch = arguments.batch.load(listener)?;
     for method in [arguments.pair].into_iter().chain(arguments.against) {
         check_size(method, &batch, arguments.group_size)?;
     }
     let (nodes, named) = arguments.nodes_and_machine()?;
-    let table = Table::load(arguments.data.as_deref(), &batch, named.as_deref())?;
+    let table = Table::load(arguments.data.as_ref(), &batch, named.as_deref(), listener)?;
     let machine = table.machine.as_deref().or(named.as_deref());
-    let truth = arguments.truth.as_deref().map(|path| Table::load(Some(path), &batch, machine));
+    let truth =
+        arguments.truth.as_ref().map(|truth| Table::load(Some(truth), &batch, machine, listener));
     let truth = truth.transpose()?;
 
     let jobs = Vec::from_iter(batch.jobs.values().map(|job| job.app));
@@ -101,16 +115,25 @@ pub fn run(arguments: Arguments, outlet: Outlet<'_>) -> Result<Exit> {
             HeatMap::new((&batch.jobs, &batch.apps), &judge.pairs, judge.machine.as_deref());
         page.write(&commands::matching(&batch, &scored, (&outcome, &report), heat_map))?;
     }
-    outlet.deliver(&report, arguments.json, |report| report.text(arguments.all))?;
-    Ok(Exit::Success)
+    read(&report)
 }
 
 impl Arguments {
+    pub fn supply(&mut self, inputs: &Inputs) -> Result<()> {
+        ensure!(
+            inputs.cluster.is_none() || self.nodes.is_none(),
+            "the study has nodes, and the option `nodes` counts others\n  help: leave out the option"
+        );
+        self.batch.supply(&inputs.workload);
+        Input::supply(&mut self.cluster, &inputs.cluster, "cluster")?;
+        Input::supply(&mut self.data, &inputs.data, "data")
+    }
+
     fn nodes_and_machine(&self) -> Result<(Option<usize>, Option<String>)> {
-        let Some(path) = &self.cluster else {
+        let Some(cluster) = &self.cluster else {
             return Ok((self.nodes.map(|nodes| nodes as usize), self.machine.clone()));
         };
-        let mut nodes = cluster::read(path)?;
+        let mut nodes = cluster.nodes()?;
         let machines = BTreeSet::from_iter(nodes.iter().map(|node| words::label(&node.machine)));
         // Nodes that name no machine are of whichever is chosen.
         if nodes.iter().all(|node| node.machine.is_empty()) {
@@ -124,7 +147,7 @@ impl Arguments {
             _ => bail!(
                 "{}: jobs are matched on nodes of one machine, and it has {}\n  \
                  help: choose one of them with --machine",
-                path.display(),
+                cluster.name("the study's cluster"),
                 Vec::from_iter(machines).join(", ")
             ),
         }

@@ -1,12 +1,12 @@
 //! From measurements to the slowdowns among a batch's apps on one machine.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use anyhow::{Result, bail};
 
 use crate::cli::checks::check_apps_are_known;
 use crate::cli::measurements::{read_given, read_stored};
+use crate::cli::{Input, Listener};
 use crate::formats::batch::Batch;
 use crate::learn::{Pair, Pairs, Trust};
 use crate::linux::machine::Machine;
@@ -26,13 +26,18 @@ pub struct Table {
 }
 
 impl Table {
-    /// Reads the table at `path`, or else the store.
-    pub fn load(path: Option<&Path>, batch: &Batch, machine: Option<&str>) -> Result<Self> {
-        let (rows, trust) = match path {
-            Some(path) => (read_given(path)?, Trust::Given),
-            None => (read_stored(&Home::locate()?, &batch.apps), Trust::Learned),
+    /// Reads the `given` table, or else the store.
+    pub fn load(
+        given: Option<&Input<Measurement>>,
+        batch: &Batch,
+        machine: Option<&str>,
+        listener: &mut Listener<'_>,
+    ) -> Result<Self> {
+        let (rows, trust) = match given {
+            Some(given) => (read_given(given, listener)?, Trust::Given),
+            None => (read_stored(&Home::locate()?, &batch.apps, listener), Trust::Learned),
         };
-        let source = path.map_or("the store".to_owned(), |path| path.display().to_string());
+        let source = given.map_or("the store".to_owned(), |given| given.name("the study's table"));
         check_apps_are_known(batch, &rows, &source)?;
         let machine = choose_machine(&rows, machine, &source)?;
         let here = || rows.iter().filter(|row| row.machine.is_none() || row.machine == machine);

@@ -14,7 +14,9 @@ use clap::builder::PossibleValue;
 use serde_json::{Value, json};
 
 use self::validation::{describe, score_to_json, validate};
+use super::input::Input;
 use super::measurements::read_given;
+use super::output::Listener;
 use super::threads::on_all_cores;
 use super::{Exit, data, print, print_json};
 use crate::formats::closest;
@@ -153,7 +155,9 @@ fn excess(method: Method, rows: &[&Measurement], trust: Trust) -> Option<String>
 
 fn measurements(data: Option<&Path>) -> Result<(Vec<Measurement>, Trust)> {
     let (rows, trust) = match data {
-        Some(path) => (read_given(path)?, Trust::Given),
+        Some(path) => {
+            (read_given(&Input::File(path.into()), &mut Listener::Terminal)?, Trust::Given)
+        }
         None => (Store::read_all(&Home::locate()?)?, Trust::Learned),
     };
     if rows.iter().all(|row| row.seconds.is_none()) {

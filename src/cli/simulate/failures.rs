@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use super::Arguments;
+use crate::cli::Listener;
 use crate::cli::policy::{Policy, Workload};
 use crate::formats::outages;
 use crate::model::{Cluster, Cores, Seconds};
-use crate::report::say;
 use crate::sim::Failures;
 use crate::sim::summary::Summary;
 
@@ -38,13 +38,17 @@ pub fn parse_source(text: &str) -> Result<Source> {
 }
 
 /// Such a table most likely counts its times from another origin.
-pub fn warn_if_too_late(failures: &Failures, summaries: &[Vec<Summary>]) {
+pub fn warn_if_too_late(
+    failures: &Failures,
+    summaries: &[Vec<Summary>],
+    listener: &mut Listener<'_>,
+) {
     let Failures::Table(outages) = failures else { return };
     let ends = summaries.iter().flatten().map(|summary| Seconds(summary.figures.makespan));
     if let Some((first, end)) = outages.iter().map(|outage| outage.down).min().zip(ends.max())
         && first > end
     {
-        say(format!(
+        listener.warn(format!(
             "the first failure of the table comes at {first}, but the last job ends at {end}\n  \
              help: count the table's times from the start of the simulation"
         ));

@@ -15,7 +15,8 @@ use crate::cli::checks::{
 use crate::cli::measurements::{read_given, read_stored};
 use crate::cli::policy::Workload;
 use crate::cli::report::Destination;
-use crate::formats::batch::Batch;
+use crate::cli::{Input, Listener};
+use crate::formats::batch::{Batch, StatedJob};
 use crate::formats::schedule::Row;
 use crate::learn::{Knowledge, Trust};
 use crate::linux::machine::Machine;
@@ -29,7 +30,12 @@ use crate::sim::Failures;
 use crate::sim::batch::Scenario;
 use crate::store::Home;
 
-pub fn simulate(arguments: &Arguments, page: Option<Destination<'_>>) -> Result<SimulationReport> {
+pub fn simulate(
+    jobs: &Input<StatedJob>,
+    arguments: &Arguments,
+    page: Option<Destination<'_>>,
+    listener: &mut Listener<'_>,
+) -> Result<SimulationReport> {
     let for_logs = [
         ("--drop-unestimated", arguments.drop_unestimated),
         ("--requested-cores", arguments.requested_cores),
@@ -37,7 +43,7 @@ pub fn simulate(arguments: &Arguments, page: Option<Destination<'_>>) -> Result<
         ("--apps", arguments.apps.is_some()),
     ];
     refuse(&for_logs, "a job file")?;
-    let mut batch = load_job_file(&arguments.workload)?;
+    let mut batch = load_job_file(jobs, listener)?;
     let (nodes, obstacle) = match arguments.stated_nodes(None, None)? {
         Some(nodes) => (nodes, None),
         None if arguments.node_cores.is_some() => {
@@ -54,8 +60,8 @@ pub fn simulate(arguments: &Arguments, page: Option<Destination<'_>>) -> Result<
 
     let known = match &arguments.data {
         // With a hidden truth, a table is a first belief, which runs then correct.
-        Some(path) => (
-            read_given(path)?,
+        Some(given) => (
+            read_given(given, listener)?,
             if arguments.truth.is_some() || arguments.profile.is_some() {
                 Trust::Learned
             } else {
@@ -63,16 +69,16 @@ pub fn simulate(arguments: &Arguments, page: Option<Destination<'_>>) -> Result<
             },
         ),
         None if arguments.truth.is_some() => (Vec::new(), Trust::Learned),
-        None => (read_stored(&Home::locate()?, &batch.apps), Trust::Learned),
+        None => (read_stored(&Home::locate()?, &batch.apps, listener), Trust::Learned),
     };
     let (rows, trust) = match &arguments.truth {
-        Some(path) => (read_given(path)?, Trust::Given),
+        Some(given) => (read_given(given, listener)?, Trust::Given),
         None => {
             (known.0.clone(), if arguments.data.is_some() { Trust::Given } else { Trust::Learned })
         }
     };
     if trust == Trust::Given {
-        warn_of_misspelt_apps(&batch, &rows);
+        warn_of_misspelt_apps(&batch, &rows, listener);
     }
     if arguments.cluster.is_some() && trust == Trust::Given {
         check_machines(&cluster, &rows, apps_without_model(&batch))?;
@@ -147,12 +153,14 @@ pub fn simulate(arguments: &Arguments, page: Option<Destination<'_>>) -> Result<
             &scenario.truth,
             policy.settings(false),
             obstacle.as_deref(),
+            listener,
         );
     }
-    let outcomes = run_all(arguments, &policies, (count, false), |policy, noise, observer| {
-        scenario.run(policy.settings(spans_nodes), noise, observer)
-    })?;
-    warn_if_too_late(&failures, &outcomes.summaries);
+    let outcomes =
+        run_all(arguments, &policies, (count, false), listener, |policy, noise, observer| {
+            scenario.run(policy.settings(spans_nodes), noise, observer)
+        })?;
+    warn_if_too_late(&failures, &outcomes.summaries, listener);
     if let Some(schedule) = &outcomes.schedule {
         let rows = schedule.started().map(|(id, booking)| Row {
             number: u64::from(id.0) + 1,

@@ -8,6 +8,7 @@ use anyhow::{Result, bail, ensure};
 use super::failures::warn_if_too_late;
 use super::runs::run_all;
 use super::{Arguments, refuse};
+use crate::cli::Listener;
 use crate::cli::checks::{check_machines, is_hopeless};
 use crate::cli::measurements::read_given;
 use crate::cli::policy::{Order, Place, Policy, Workload};
@@ -22,13 +23,17 @@ use crate::model::{
 };
 use crate::policy::place::Floor;
 use crate::report::page::{Cast, Chronicle, Findings, commands};
-use crate::report::say;
 use crate::report::simulation::{PolicyResult, Remark, Replayed, SimulationReport};
 use crate::sim::replay::{self, Replay, Sharing};
 use crate::sim::summary::Percentiles;
 use crate::sim::{Failures, Noise, Observer};
 
-pub fn simulate(arguments: &Arguments, page: Option<Destination<'_>>) -> Result<SimulationReport> {
+pub fn simulate(
+    path: &Path,
+    arguments: &Arguments,
+    page: Option<Destination<'_>>,
+    listener: &mut Listener<'_>,
+) -> Result<SimulationReport> {
     let for_job_files = [
         ("--profile", arguments.profile.is_some()),
         ("--runs", arguments.runs.is_some()),
@@ -37,9 +42,10 @@ pub fn simulate(arguments: &Arguments, page: Option<Destination<'_>>) -> Result<
     refuse(&for_job_files, "a log")?;
     let options =
         Options { drop_unestimated: arguments.drop_unestimated, fields: arguments.fields.clone() };
-    let mut reading = log::read(&arguments.workload, &options)?;
-    let known = arguments.data.as_deref().map(read_given).transpose()?;
-    let truth = arguments.truth.as_deref().map(read_given).transpose()?.or_else(|| known.clone());
+    let mut reading = log::read(path, &options)?;
+    let mut read = |given| read_given(given, listener);
+    let known = arguments.data.as_ref().map(&mut read).transpose()?;
+    let truth = arguments.truth.as_ref().map(read).transpose()?.or_else(|| known.clone());
     let cluster = machine(arguments, &mut reading, truth.as_deref())?;
     let Reading { origin, mut log, format, notes } = reading;
 
@@ -60,7 +66,7 @@ pub fn simulate(arguments: &Arguments, page: Option<Destination<'_>>) -> Result<
     }
     let page = page.map(|page| (page, truth.clone().unwrap_or_default()));
     let (apps, sharing) = match truth {
-        Some(truth) => sharing(&log, &cluster, (truth, known), arguments.apps.as_deref())
+        Some(truth) => sharing(&log, &cluster, (truth, known), arguments.apps.as_deref(), listener)
             .map(|(apps, sharing)| (apps, Some(sharing)))?,
         None if arguments.apps.is_some() => {
             bail!("--apps names apps of a measurement table\n  help: give that with --data")
@@ -88,11 +94,14 @@ pub fn simulate(arguments: &Arguments, page: Option<Destination<'_>>) -> Result<
             "check --mtbf, which is for one core"
         ));
     }
-    let outcomes =
-        run_all(arguments, &policies, (log.jobs.len(), is_drawn), |policy, noise, observer| {
-            replay.run(policy.settings(true), noise, observer)
-        })?;
-    warn_if_too_late(&failures, &outcomes.summaries);
+    let outcomes = run_all(
+        arguments,
+        &policies,
+        (log.jobs.len(), is_drawn),
+        listener,
+        |policy, noise, observer| replay.run(policy.settings(true), noise, observer),
+    )?;
+    warn_if_too_late(&failures, &outcomes.summaries, listener);
     if let Some(schedule) = &outcomes.schedule {
         let numbers: Vec<String> = log.jobs.iter().map(|job| job.number.to_string()).collect();
         let rows = schedule.started().map(|(id, booking)| {
@@ -158,7 +167,7 @@ pub fn simulate(arguments: &Arguments, page: Option<Destination<'_>>) -> Result<
         let stand_ins = apps.iter().map(|(app, _)| Job::new(app, Fingerprint(0))).collect();
         let findings = Findings::new((&stand_ins, &apps), &cluster, (&rows, Trust::Given));
         let chronicle = Chronicle::new(Cast::of_log(&log, &cluster), &outcomes.actions);
-        let source = arguments.workload.to_string_lossy();
+        let source = path.to_string_lossy();
         page.write(&commands::simulation(&source, &report, &chronicle, &findings))?;
     }
     Ok(report)
@@ -259,6 +268,7 @@ fn sharing(
     cluster: &Cluster,
     (truth, known): (Vec<Measurement>, Option<Vec<Measurement>>),
     mapping: Option<&Path>,
+    listener: &mut Listener<'_>,
 ) -> Result<(Names<AppId>, Sharing)> {
     let mut apps: Names<AppId> = Names::default();
     for row in truth.iter().filter(|row| !row.beside.is_empty() && !Kernel::is_app(&row.app)) {
@@ -271,7 +281,7 @@ fn sharing(
     check_machines(cluster, &truth, apps.iter().map(|(_, name)| name))?;
     let mut mapped = Vec::new();
     if let Some(mapping) = mapping.map(mapping::read).transpose()? {
-        mapping.warning.iter().for_each(say);
+        listener.warn_all(&mapping.warning);
         if let Some((app, origin)) = mapping.apps().find(|(app, _)| apps.find(app).is_none()) {
             let remedy = closest(app, apps.iter().map(|(_, name)| name))
                 .map_or("name one of the table's apps".to_owned(), |meant| {
@@ -281,7 +291,10 @@ fn sharing(
         }
         let names = log.jobs.iter().map(|job| (&log.programs[job.program], &log.users[job.user]));
         if let unused @ [first, ..] = &mapping.unused(names)[..] {
-            say(format!("{first}: this row matches no job of the log ({} in all)", unused.len()));
+            listener.warn(format!(
+                "{first}: this row matches no job of the log ({} in all)",
+                unused.len()
+            ));
         }
         mapped.extend(
             log.jobs.iter().map(|job| {

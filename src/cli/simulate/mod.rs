@@ -8,16 +8,19 @@ mod runs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use clap::ValueHint;
 
 use super::output::write_file;
 use super::policy::PolicyArguments;
 use super::report::PageArguments;
-use super::{Exit, Outlet};
-use crate::formats::batch::is_job_file;
+use super::{Exit, Input, Inputs, Listener, print_report};
+use crate::formats::batch::{StatedJob, is_job_file};
+use crate::formats::cluster::StatedNode;
+use crate::formats::log::SACCT_COMMAND;
 use crate::formats::quantity::parse_seconds;
 use crate::formats::schedule::{Row, write_evalys, write_swf};
-use crate::formats::{cluster, log::SACCT_COMMAND};
-use crate::model::{Bytes, Cluster, Cores, Node, Seconds};
+use crate::model::{Bytes, Cluster, Cores, Measurement, Node, Seconds};
+use crate::report::simulation::SimulationReport;
 
 const LOGS: &str = "Logs";
 const ASSUMPTIONS: &str = "Assumptions";
@@ -33,14 +36,21 @@ const MOST_NODES: u32 = 1_000_000;
 
 To get a log from Slurm:
 {}", pasteable(SACCT_COMMAND)))]
-pub struct Arguments {
+pub struct CommandLine {
     /// A log in SWF (plain or gzipped), the output of sacct, or a job file (.toml)
-    workload: PathBuf,
+    #[arg(value_hint = ValueHint::AnyPath)]
+    workload: Input<StatedJob>,
+    #[command(flatten)]
+    arguments: Arguments,
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
     #[command(flatten)]
     policy: PolicyArguments,
     /// The machines, from a cluster file [default: those of the log, or this one for a job file]
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["processors", "node_cores"], help_heading = "Machine")]
-    cluster: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::AnyPath, conflicts_with_all = ["processors", "node_cores"], help_heading = "Machine")]
+    cluster: Option<Input<StatedNode>>,
     /// The machine has this many interchangeable cores
     #[arg(long, visible_alias = "procs", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000_000), help_heading = "Machine")]
     processors: Option<u32>,
@@ -60,11 +70,11 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE", help_heading = LOGS)]
     apps: Option<PathBuf>,
     /// The measurements that the scheduler has [default: none for a log, the store for a job file]
-    #[arg(long, value_name = "FILE", help_heading = ASSUMPTIONS)]
-    data: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::AnyPath, help_heading = ASSUMPTIONS)]
+    data: Option<Input<Measurement>>,
     /// Measurements that jobs really follow, hidden from the scheduler [default: those that it has]
-    #[arg(long, value_name = "FILE", help_heading = ASSUMPTIONS)]
-    truth: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::AnyPath, help_heading = ASSUMPTIONS)]
+    truth: Option<Input<Measurement>>,
     /// How much runs of one job differ, such as 0.05 for 5%
     #[arg(long, value_name = "PART", default_value_t = 0.0, value_parser = parse_noise, help_heading = ASSUMPTIONS)]
     noise: f64,
@@ -108,7 +118,18 @@ fn parse_noise(text: &str) -> Result<f64> {
     Ok(noise)
 }
 
-pub fn run(arguments: Arguments, outlet: Outlet<'_>) -> Result<Exit> {
+pub(super) fn run(CommandLine { workload, arguments }: CommandLine) -> Result<Exit> {
+    let report = simulate(&workload, &arguments, &mut Listener::Terminal)?;
+    print_report(&report, arguments.json, |report| report.text())?;
+    Ok(Exit::Success)
+}
+
+pub fn simulate(
+    workload: &Input<StatedJob>,
+    arguments: &Arguments,
+    listener: &mut Listener<'_>,
+) -> Result<SimulationReport> {
+    let inputs = || arguments.inputs().chain(workload.path());
     for path in &arguments.schedule {
         ensure!(
             arguments.policy.is_single(),
@@ -117,35 +138,39 @@ pub fn run(arguments: Arguments, outlet: Outlet<'_>) -> Result<Exit> {
         is_swf(path)?;
         let Ok(target) = path.canonicalize() else { continue };
         ensure!(
-            !arguments
-                .inputs()
-                .any(|input| input.canonicalize().is_ok_and(|input| input == target)),
+            !inputs().any(|input| input.canonicalize().is_ok_and(|input| input == target)),
             "--schedule would write over {}, which is an input\n  help: name another file",
             path.display()
         );
     }
-    let page = arguments
-        .page
-        .check(arguments.inputs().chain(&arguments.schedule).map(PathBuf::as_path))?;
-    let report = if is_job_file(&arguments.workload) {
-        job_file::simulate(&arguments, page)?
-    } else {
-        log::simulate(&arguments, page)?
-    };
-    outlet.deliver(&report, arguments.json, |report| report.text())?;
-    Ok(Exit::Success)
+    let schedules = arguments.schedule.iter().map(PathBuf::as_path);
+    let page = arguments.page.check(inputs().chain(schedules), listener)?;
+    match workload.path() {
+        Some(path) if !is_job_file(path) => log::simulate(path, arguments, page, listener),
+        _ => job_file::simulate(workload, arguments, page, listener),
+    }
 }
 
 impl Arguments {
-    fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
-        [&self.cluster, &self.apps, &self.data, &self.truth]
-            .into_iter()
-            .flatten()
-            .chain([&self.workload])
-            .chain(match &self.failures {
-                Some(failures::Source::Table(path)) => Some(path),
-                _ => None,
-            })
+    pub fn supply(&mut self, inputs: &Inputs) -> Result<()> {
+        ensure!(
+            inputs.cluster.is_none() || self.processors.or(self.node_cores).is_none(),
+            "the study has nodes, and the options `processors` and `node-cores` describe others\n  \
+             help: leave out the options"
+        );
+        Input::supply(&mut self.cluster, &inputs.cluster, "cluster")?;
+        Input::supply(&mut self.data, &inputs.data, "data")
+    }
+
+    /// The files that the flags name for reading.
+    fn inputs(&self) -> impl Iterator<Item = &Path> {
+        let outages = match &self.failures {
+            Some(failures::Source::Table(path)) => Some(path.as_path()),
+            _ => None,
+        };
+        let tables = self.data.iter().chain(&self.truth).filter_map(Input::path);
+        let cluster = self.cluster.iter().filter_map(Input::path);
+        tables.chain(cluster).chain(self.apps.as_deref()).chain(outages)
     }
 
     /// The nodes that the flags describe. `processors` is the size that the workload states.
@@ -154,8 +179,8 @@ impl Arguments {
         processors: Option<Cores>,
         node_cores: Option<u32>,
     ) -> Result<Option<Vec<Node>>> {
-        if let Some(path) = &self.cluster {
-            return Ok(Some(cluster::read(path)?));
+        if let Some(cluster) = &self.cluster {
+            return cluster.nodes().map(Some);
         }
         let Some(total) = self.processors.or(processors.map(|cores| cores.0)) else {
             return Ok(None);

@@ -7,8 +7,9 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use super::Arguments;
+use crate::cli::Listener;
 use crate::cli::policy::Policy;
-use crate::cli::threads::{on_all_cores, progress_bar};
+use crate::cli::threads::on_all_cores;
 use crate::model::{Action, Remedies, Seconds};
 use crate::sim::summary::Summary;
 use crate::sim::{MOST_MISHAPS, Noise, Observer, Schedule};
@@ -33,6 +34,7 @@ pub fn run_all(
     arguments: &Arguments,
     policies: &[Policy],
     (jobs, is_drawn): (usize, bool),
+    listener: &Listener<'_>,
     run: impl Fn(Policy, Noise, Observer<'_>) -> (Schedule, Summary) + Sync,
 ) -> Result<Outcomes> {
     let seeds = arguments.seeds.unwrap_or(if is_drawn { 5 } else { 1 }) as usize;
@@ -47,7 +49,7 @@ pub fn run_all(
         1
     };
     let count = policies.len() * distinct;
-    let bar = progress_bar(count * jobs * arguments.runs.unwrap_or(1) as usize);
+    let bar = listener.progress_bar(count * jobs * arguments.runs.unwrap_or(1) as usize);
     let unshown = AtomicU64::new(0);
     let on_progress = |ended| {
         unshown.fetch_add(ended, Ordering::Relaxed);

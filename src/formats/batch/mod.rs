@@ -1,7 +1,7 @@
-//! A batch of jobs, from a job file, lines or arguments.
+//! A batch of jobs, from a job file, lines, arguments or values.
 //!
-//! `request` picks a reader: `job_file`, `lines` or `arguments`. Each hands `Settings` to the
-//! `builder`, which expands them into jobs. `script`, `call` and `counts` read a job's command, so that
+//! `request` picks a reader: `job_file`, `lines`, `arguments` or `values`. Each hands `Settings` to
+//! the `builder`, which expands them into jobs. `script`, `call` and `counts` read a job's command, so that
 //! `app`, `parallelism`, `spinning` and `input_size` can infer what the user left out. `spec` makes the
 //! process, with its `variables` and those of its `parts`. `template` fills in values, which `shell` and
 //! `quoting` keep text. `lookalikes` and `warnings` find slips. `paths` finds the files that a job says
@@ -39,6 +39,7 @@ mod target;
 mod template;
 #[cfg(test)]
 mod tests;
+mod values;
 pub mod variables;
 mod warnings;
 
@@ -61,6 +62,7 @@ pub use spec::{Command, JobSpec};
 pub use stamps::{Change, Stamper, Stamps};
 pub use surroundings::Surroundings;
 pub use template::Setting;
+pub use values::StatedJob;
 
 use super::InputError;
 use crate::model::{AppId, Bytes, Cores, IdVec, Job, JobId, Measurement, Names, Node, Span};

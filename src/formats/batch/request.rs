@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::arguments::{self, Separators, command_line, split_at_separator};
 use super::builder::Builder;
-use super::{Batch, Settings, Surroundings, job_file, lines};
+use super::{Batch, Settings, StatedJob, Surroundings, job_file, lines, values};
 use crate::formats::text::unreadable;
 use crate::formats::{InputError, Origin};
 
@@ -35,12 +35,7 @@ impl Request<'_> {
             _ => None,
         };
         if let Some(path) = file {
-            if separators.columns.is_some() || separators.null {
-                return Err(command_line().error(
-                    "--colsep and --null split arguments, but no command takes any",
-                    "write 'COMMAND {1} {2}' :::: FILE",
-                ));
-            }
+            refuse_separators(&separators)?;
             // The path of a pipe, as in `<(...)`, says nothing about its jobs.
             let absolute = path.canonicalize().ok().filter(|real| real.is_file() && path != "-");
             let source =
@@ -80,6 +75,24 @@ impl Request<'_> {
         arguments::read(&code, lists, &separators, &defaults, &mut builder)?;
         builder.finish(after)
     }
+
+    /// Takes `jobs` in place of the words.
+    pub fn load_values(self, jobs: &[StatedJob]) -> Result<Batch, InputError> {
+        refuse_separators(&self.separators)?;
+        let mut builder = Builder::new("the study's jobs".to_owned(), self.surroundings);
+        values::read(jobs, &self.defaults, &mut builder)?;
+        builder.finish(self.after)
+    }
+}
+
+fn refuse_separators(separators: &Separators) -> Result<(), InputError> {
+    if separators.columns.is_some() || separators.null {
+        return Err(command_line().error(
+            "--colsep and --null split arguments, but no command takes any",
+            "write 'COMMAND {1} {2}' :::: FILE",
+        ));
+    }
+    Ok(())
 }
 
 pub fn is_job_file(path: &Path) -> bool {

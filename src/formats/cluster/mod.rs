@@ -1,4 +1,4 @@
-//! The TOML cluster file, which describes machines other than this one.
+//! Machines other than this one, from a TOML cluster file or from values.
 
 mod layout;
 
@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use self::layout::Layout;
-use super::InputError;
 use super::toml_file::{Entry, Schema, TomlFile, set};
-use crate::model::{Bytes, Cache, CacheControl, Node, WayCurve};
+use super::{InputError, Origin};
+use crate::model::{Bytes, Cache, CacheControl, Cores, Node, WayCurve};
 
 const MOST_NODES: usize = 1_000_000;
 const MOST_CORES: u64 = 100_000_000;
@@ -77,7 +77,11 @@ fn ways(entry: Entry) -> Result<Cache, String> {
     let ways = text.parse().ok().filter(|ways| (1..=MOST_WAYS).contains(ways));
     let ways =
         ways.ok_or_else(|| format!("`{text}` is not a whole number from 1 to {MOST_WAYS}"))?;
-    Ok(Cache::Ways(CacheControl { ways, classes: ways, least_ways: 1 }))
+    Ok(cache_of(ways))
+}
+
+fn cache_of(ways: u32) -> Cache {
+    Cache::Ways(CacheControl { ways, classes: ways, least_ways: 1 })
 }
 
 fn memory(entry: Entry) -> Result<Bytes, String> {
@@ -103,11 +107,52 @@ pub fn read(path: &Path) -> Result<Vec<Node>, InputError> {
     Ok(cluster.nodes)
 }
 
+/// Some keys of a `[[node]]`, not yet checked.
+#[derive(Clone, Debug)]
+pub struct StatedNode {
+    pub name: String,
+    pub cores: u32,
+    pub count: u32,
+    pub machine: Option<String>,
+    pub memory: Option<u64>,
+    pub ways: Option<u32>,
+}
+
+pub fn from_values(nodes: &[StatedNode]) -> Result<Vec<Node>, InputError> {
+    if nodes.is_empty() {
+        return Err(Origin::new("the study's nodes").error("there are none", "give at least one"));
+    }
+    let mut cluster = Builder::default();
+    for (stated, number) in nodes.iter().zip(1..) {
+        let StatedNode { name, cores, count, machine, memory, ways } = stated.clone();
+        let origin = Origin::new(&format!("node {number}"));
+        let is_name = |name: &String| !name.trim().is_empty();
+        origin.check(&[
+            ("name", is_name(&name), "give text that is not blank"),
+            ("machine", machine.iter().all(is_name), "give text that is not blank"),
+            ("cores", (1..=1_000_000).contains(&cores), "give a number from 1 to 1,000,000"),
+            ("count", count > 0, "give a number from 1 up"),
+            ("memory", memory != Some(0), "give a number of bytes above zero"),
+            ("ways", (1..=MOST_WAYS).contains(&ways.unwrap_or(1)), "give a number from 1 to 64"),
+        ])?;
+        let node = Node {
+            name,
+            machine: machine.unwrap_or_default(),
+            cores: Cores(cores),
+            cache: ways.map(cache_of).unwrap_or_default(),
+            memory: memory.map_or(Bytes::UNLIMITED, Bytes).min(Bytes::UNLIMITED),
+            ..Node::default()
+        };
+        cluster.add_copies(node, count, &origin)?;
+    }
+    Ok(cluster.nodes)
+}
+
 #[derive(Default)]
 struct Builder {
     nodes: Vec<Node>,
-    /// The line that gave each name.
-    lines: BTreeMap<String, usize>,
+    /// The line that gave each name, if a file did.
+    lines: BTreeMap<String, Option<usize>>,
     cores: u64,
     listed_cores: u64,
 }
@@ -149,6 +194,10 @@ impl Builder {
             partitions: group.partitions.unwrap_or_default(),
             ..Node::default()
         };
+        self.add_copies(node, group.count.unwrap_or(1), &origin)
+    }
+
+    fn add_copies(&mut self, node: Node, count: u32, origin: &Origin) -> Result<(), InputError> {
         let names = [&node.name, &node.machine]
             .into_iter()
             .chain(&node.other_machines)
@@ -156,7 +205,6 @@ impl Builder {
         if names.map(String::len).sum::<usize>() > LONGEST_NAMES {
             return Err(origin.error("this node's names take over 1,000 bytes", "shorten them"));
         }
-        let count = group.count.unwrap_or(1);
         self.cores += u64::from(count) * u64::from(node.cores.0);
         if self.nodes.len() + count as usize > MOST_NODES || self.cores > MOST_CORES {
             return Err(origin.error(
@@ -178,10 +226,13 @@ impl Builder {
             if count > 1 {
                 node.name = format!("{}-{number}", node.name);
             }
-            if let Some(first) = self.lines.insert(node.name.clone(), origin.line.unwrap_or(1)) {
+            if let Some(first) = self.lines.insert(node.name.clone(), origin.line) {
+                let clash = first.map_or("an earlier node is also".to_owned(), |line| {
+                    format!("line {line} already has a node")
+                });
                 return Err(origin.error(
-                    format!("line {first} already has a node named `{}`", node.name),
-                    "give each [[node]] its own name, or use `count` for nodes that are alike",
+                    format!("{clash} named `{}`", node.name),
+                    "give each node its own name, or use `count` for nodes that are alike",
                 ));
             }
             self.nodes.push(node);
@@ -193,7 +244,7 @@ impl Builder {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Cores, CpuSet};
+    use crate::model::CpuSet;
 
     fn parse(text: &str) -> Result<Vec<Node>, InputError> {
         let file = tempfile::NamedTempFile::new().unwrap();

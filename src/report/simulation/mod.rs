@@ -12,12 +12,12 @@ use crate::sim::summary::{Figures, Percentiles, Spread, Summary, Sums, add_at};
 
 #[derive(Serialize)]
 pub struct SimulationReport {
-    jobs: usize,
-    dropped: usize,
+    pub jobs: usize,
+    pub dropped: usize,
     repaired: usize,
     /// Of the first policy.
     #[serde(flatten)]
-    first: Means,
+    pub first: Means,
     nodes: usize,
     cores: Cores,
     pub(super) notes: Vec<Remark>,
@@ -37,9 +37,9 @@ pub struct SimulationReport {
 
 /// Over the seeds.
 #[derive(Clone, Serialize)]
-struct Means {
+pub struct Means {
     #[serde(flatten)]
-    figures: Figures<f64>,
+    pub figures: Figures<f64>,
     /// Each run of the batch in turn. The other figures are those of the last.
     runs: Vec<Figures<f64>>,
     wait: Percentiles,
