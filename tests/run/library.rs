@@ -187,12 +187,12 @@ fn no_jobs_are_treated_as_an_empty_job_file() {
 fn code_under_the_library_warns_only_through_its_listener() {
     let shared = "batch.rs idle.rs input.rs measurements.rs plan.rs policy.rs report.rs scheduling.rs \
                   checks/*.rs matching/*.rs simulate/*.rs";
-    let says = regex::Regex::new(r"(?-u)use crate::report::[^;]*\bsay\b|\bsay\(").unwrap();
+    let says = regex::bytes::Regex::new(r"(?-u)use crate::report::[^;]*\bsay\b|\bsay\(").unwrap();
     for pattern in shared.split(' ') {
         let files = Vec::from_iter(glob::glob(&format!("src/cli/{pattern}")).unwrap());
         assert!(!files.is_empty(), "{pattern}");
         for file in files.into_iter().map(Result::unwrap) {
-            let code = std::fs::read_to_string(&file).unwrap();
+            let code = std::fs::read(&file).unwrap();
             assert!(!says.is_match(&code), "{} calls `say`", file.display());
         }
     }
