@@ -62,7 +62,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         }
         // Once the run is gone, nothing knows of the processes that it may have left.
         if !run.is_ok_and(|run| run.state == RunState::Ended) {
-            end_survivors(&id);
+            end_survivors(&folder);
         }
         match runs::delete(&folder) {
             Ok(()) => deleted.push(id),

@@ -1,5 +1,6 @@
 //! Where jobs run: on this machine, or on the nodes of the Slurm allocation that corun is started in.
 
+use std::ffi::OsString;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -60,8 +61,8 @@ impl NodeArguments {
     pub fn enlist(&self, setup: &Setup, settings: AgentSettings) -> Result<Crew> {
         let crashed =
             setup.resumption.history.runs.iter().filter(|run| run.state == RunState::Crashed);
-        let crashed = Vec::from_iter(crashed.map(|run| run.roster.id()));
-        crashed.iter().for_each(|run| end_survivors(run));
+        let crashed = Vec::from_iter(crashed.map(|run| run.roster.path.clone().into_os_string()));
+        crashed.iter().for_each(|run| end_survivors(run.as_ref()));
         let slurm = setup.slurm.as_ref().map(|slurm| Inquiry::start(&slurm.job)).transpose()?;
         Ok(Crew {
             muster: self.muster(setup, settings, crashed)?,
@@ -82,7 +83,7 @@ impl NodeArguments {
         &self,
         setup: &Setup,
         settings: AgentSettings,
-        crashed: Vec<String>,
+        crashed: Vec<OsString>,
     ) -> Result<Muster> {
         let Some(slurm) = setup.slurm.as_ref().filter(|slurm| !slurm.is_here) else {
             let mut muster = Muster::local(settings)?;

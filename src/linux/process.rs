@@ -153,9 +153,14 @@ pub fn stop_family(roots: &[Pid]) -> BTreeSet<Pid> {
 
 /// Kills the processes that have a chosen value of `variable`, with their descendants.
 pub fn kill_marked(variable: &str, is_chosen: impl Fn(&str) -> bool) {
-    let mut marked = all_processes();
-    marked.retain(|process| process.variable(variable).is_some_and(|mark| is_chosen(&mark)));
-    stop_family(&marked).into_iter().for_each(|process| process.signal(Signal::KILL));
+    kill_chosen(|process| process.variable(variable).is_some_and(|mark| is_chosen(&mark)));
+}
+
+/// Kills the chosen processes, with their descendants.
+pub fn kill_chosen(is_chosen: impl Fn(Pid) -> bool) {
+    let mut chosen = all_processes();
+    chosen.retain(|&process| is_chosen(process));
+    stop_family(&chosen).into_iter().for_each(|process| process.signal(Signal::KILL));
 }
 
 /// Makes this process the parent of any descendant whose own parent dies, so that none escapes.

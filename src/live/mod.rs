@@ -8,7 +8,11 @@ pub mod protocol;
 pub mod slurm;
 mod waiting;
 
-use crate::linux::process::kill_marked;
+use std::fs;
+use std::path::Path;
+
+use crate::linux::process::kill_chosen;
+use crate::store::runs;
 pub use crate::store::runs::Output;
 pub use order::Venue;
 pub use protocol::{AgentSettings, Lease, Notice, Tenancy};
@@ -18,10 +22,15 @@ pub use waiting::Waiting;
 const JOB_VARIABLE: &str = "CORUN_JOB";
 /// Marks the processes of one attempt of a job that starts some through Slurm, where no agent is their parent.
 const ATTEMPT_VARIABLE: &str = "CORUN_ATTEMPT";
+/// The folder of the job's run. Runs in two homes may have the same id, and this tells their processes apart.
+const RUN_VARIABLE: &str = "CORUN_RUN";
 
-/// Kills what is left on this machine of a run whose master and agent were killed together.
-pub fn end_survivors(run: &str) {
-    kill_marked(JOB_VARIABLE, |mark| {
-        mark.strip_prefix(run).is_some_and(|job| job.starts_with('/'))
+/// Kills what is left on this machine of the run in `folder`, whose master and agent were killed together.
+pub fn end_survivors(folder: &Path) {
+    let (prefix, own) = (format!("{}/", runs::id(folder)), fs::canonicalize(folder).ok());
+    kill_chosen(|process| {
+        let its_folder = || fs::canonicalize(process.variable(RUN_VARIABLE)?).ok();
+        process.variable(JOB_VARIABLE).is_some_and(|mark| mark.starts_with(&prefix))
+            && its_folder().is_none_or(|its| Some(its) == own)
     });
 }

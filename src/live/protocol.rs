@@ -69,8 +69,8 @@ pub struct Tenancy {
     pub folder: OsString,
     /// A file that the master has just made where logs go. Without a shared file system it is missing.
     pub token: OsString,
-    /// Runs that crashed, and may have left processes.
-    pub crashed: Vec<String>,
+    /// The folders of runs that crashed, and may have left processes.
+    pub crashed: Vec<OsString>,
 }
 
 /// How long after an agent's last heartbeat the master may start its jobs elsewhere.

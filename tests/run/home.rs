@@ -3,6 +3,8 @@
 use std::fmt::Write;
 use std::fs::{self, File};
 
+use rustix::process::Signal;
+
 use crate::user::{AWAIT_GO, User, column, eventually, sorted};
 
 #[test]
@@ -40,6 +42,24 @@ fn the_last_run_is_the_last_even_if_the_clock_was_set_back() {
     assert_eq!(user.run(&batch).exits(0).output, "0\n");
     assert_eq!(user.last_run()["run"], "21000101-000000-000");
     assert_eq!(user.run(&batch).exits(0).output, "");
+}
+
+#[test]
+fn the_end_of_a_crashed_run_spares_one_with_the_same_id_in_another_home() {
+    let [one, other] = [(); 2].map(|()| User::new());
+    let command = format!("touch ready; {AWAIT_GO}");
+    let [crashing, spared] = [&one, &other].map(|user| {
+        fs::create_dir_all(user.path("home/runs/20880101-000000-000")).unwrap();
+        let run = user.start(&[":::", &command]);
+        user.await_file("ready");
+        run
+    });
+    assert_eq!(one.last_run()["run"], other.last_run()["run"]);
+    crashing.process().signal(Signal::KILL);
+    crashing.finish();
+    one.output("clean --all");
+    other.write("go", "");
+    spared.finish().exits(0);
 }
 
 #[test]

@@ -246,6 +246,8 @@ fn kill_at_random(seeds: Range<u64>) {
         let ran = trial.user.read("finished").lines().count();
         assert!((JOB_COUNT..=JOB_COUNT + AT_ONCE * blows.len()).contains(&ran), "{ran} in {story}");
         assert_eq!(trial.user.type_in("data export").exits(0).errors, "", "{story}");
+        // A long series shows how far it is under `--nocapture`.
+        println!("{seed} passed");
     }
 }
 

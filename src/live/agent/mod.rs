@@ -123,7 +123,7 @@ fn move_in(Tenancy { folder, token, crashed, .. }: &Tenancy) -> Result<()> {
     );
     tempfile::tempfile_in(home)
         .with_context(|| format!("it cannot write to {}", home.display()))?;
-    crashed.iter().for_each(|run| end_survivors(run));
+    crashed.iter().for_each(|run| end_survivors(run.as_ref()));
     Ok(())
 }
 

@@ -11,7 +11,7 @@ use crate::linux::process::{Pid, Signal};
 use crate::linux::signals::Signals;
 use crate::live::order::Papers;
 use crate::live::protocol::StartOrder;
-use crate::live::{Notice, Output, Venue};
+use crate::live::{Notice, Output, RUN_VARIABLE, Venue};
 use crate::model::{
     Action, Allocation, AttemptId, CacheUse, Cores, Event, Exit, IdVec, JobId, Seconds, Status,
 };
@@ -45,7 +45,9 @@ impl Purpose for BatchRun<'_> {
             log: roster.log(attempt),
             checkpoints: roster.checkpoints(attempt.job),
         };
-        self.venue.order(&self.specs[attempt.job], attempt, allocation, papers)
+        let mut order = self.venue.order(&self.specs[attempt.job], attempt, allocation, papers);
+        order.command.environment.push((RUN_VARIABLE.into(), roster.path.clone().into()));
+        order
     }
 
     fn witness(&mut self, now: Seconds, action: Action, output: Output) -> Vec<Event> {
@@ -191,9 +193,11 @@ fn await_delivery(closing: &mut Closing, signals: &mut Signals, cut: &mut Option
             match signal {
                 SIGTSTP => Pid::this().signal(Signal::STOP),
                 SIGXFSZ | SIGUSR1 => {}
-                _ if cut.replace(Cut::Interrupted) == Some(Cut::Interrupted) => return,
-                _ => {}
+                _ => *cut = Some(Cut::Interrupted),
             }
+        }
+        if signals.is_asked_twice() {
+            return;
         }
     }
 }
