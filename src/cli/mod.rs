@@ -17,6 +17,7 @@ mod kernel;
 mod manual;
 pub mod matching;
 mod measurements;
+mod methods;
 mod nodes;
 mod output;
 pub mod plan;

@@ -4,14 +4,17 @@ use anyhow::{Result, bail};
 use clap::ValueEnum;
 
 use super::matching::parse_threshold;
-use super::resilience::{HazardArguments, Rebalance};
+use super::methods::one_of;
+use super::resilience::HazardArguments;
 use crate::formats::batch::product;
 use crate::formats::quantity::{parse_bytes, parse_seconds};
 use crate::model::{Bytes, Cluster, Cores, Hazard, Node, Objective, Seconds, Timeshare};
-use crate::policy::order::Passing;
+use crate::policy::order::{Order, Passing};
 use crate::policy::pair::matching;
 use crate::policy::place::seating;
 use crate::policy::split::shares;
+use crate::policy::timeshare::Turns;
+use crate::policy::{Entry, rebalance};
 use crate::report::simulation::PolicyNames;
 use crate::scheduler::{Settings, TimeshareSettings};
 
@@ -30,41 +33,22 @@ pub struct PolicyArguments {
     #[arg(long, help_heading = "Limits")]
     no_pin: bool,
     /// Which job goes next
-    #[arg(
-        long,
-        value_delimiter = ',',
-        default_value = "auto",
-        ignore_case = true,
-        help_heading = "Policies"
-    )]
+    #[arg(long, value_delimiter = ',', default_value = "auto", value_parser = one_of(Order::TABLE), help_heading = "Policies")]
     order: Vec<Order>,
     /// Where it goes
-    #[arg(
-        long,
-        value_delimiter = ',',
-        default_value = "auto",
-        ignore_case = true,
-        help_heading = "Policies"
-    )]
+    #[arg(long, value_delimiter = ',', default_value = "auto", value_parser = one_of(Place::table()), help_heading = "Policies")]
     place: Vec<Place>,
-    /// Beside whom: auto, or two to a node by stable, optimal, smr, smp, sr, gr, co or random
-    #[arg(long, value_name = "POLICY", value_delimiter = ',', default_value = "auto", value_parser = parse_pair, help_heading = "Policies")]
+    /// Beside whom; any method but auto puts two jobs on a node
+    #[arg(long, value_name = "POLICY", value_delimiter = ',', default_value = "auto", value_parser = one_of(Pair::table()), help_heading = "Policies")]
     pair: Vec<Pair>,
     /// Under --pair, two jobs would leave only if each gained more than this part of its speed
     #[arg(long, value_name = "GAIN", default_value_t = matching::DEFAULT_THRESHOLD, value_parser = parse_threshold, allow_negative_numbers = true, help_heading = "Policies")]
     threshold: f64,
-    /// How cores and cache are divided: auto, dp-cp, dp-equal, dp-nocp, eq-cp, eq-nocp, allproccache,
-    /// fair, 0cache, randompart, or a dominant partition, as dom|drev + nothing|s|p + -minratio|-maxratio|-random
-    #[arg(long, value_delimiter = ',', default_value = "auto", help_heading = "Policies")]
+    /// How cores and cache are divided
+    #[arg(long, value_delimiter = ',', default_value = "auto", value_parser = one_of(shares::Method::TABLE), help_heading = "Policies")]
     split: Vec<shares::Method>,
     /// Whether jobs take turns on cores
-    #[arg(
-        long,
-        value_delimiter = ',',
-        default_value = "off",
-        ignore_case = true,
-        help_heading = "Policies"
-    )]
+    #[arg(long, value_delimiter = ',', default_value = "off", value_parser = one_of(Turns::TABLE), help_heading = "Policies")]
     timeshare: Vec<Turns>,
     /// Under --timeshare, the most jobs that share a core
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..=1000), help_heading = "Policies")]
@@ -73,14 +57,8 @@ pub struct PolicyArguments {
     #[arg(long, value_name = "TIME", default_value = "100ms", value_parser = parse_slice, help_heading = "Policies")]
     slice: Seconds,
     /// What becomes of the cores of jobs with a `checkpoint`, after an end or a failure
-    #[arg(
-        long,
-        value_delimiter = ',',
-        default_value = "auto",
-        ignore_case = true,
-        help_heading = "Policies"
-    )]
-    rebalance: Vec<Rebalance>,
+    #[arg(long, value_delimiter = ',', default_value = "auto", value_parser = one_of(rebalance::Method::TABLE), help_heading = "Policies")]
+    rebalance: Vec<rebalance::Method>,
     /// What to aim at
     #[arg(
         long,
@@ -107,37 +85,6 @@ pub enum Aim {
     Throughput,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum Turns {
-    /// Each job has cores of its own
-    Off,
-    /// Whole jobs take turns, with time in proportion to their `weight`
-    Gang,
-    /// The kernel shares the cores, and waiters spin briefly and then sleep, as under `corun wrap`
-    Implicit,
-    /// A baseline: waiters spin
-    Spin,
-    /// A baseline: waiters sleep at once
-    Block,
-}
-
-impl Turns {
-    fn of(method: Option<Timeshare>) -> Self {
-        let named = Self::value_variants().iter().find(|turns| turns.method() == method);
-        *named.expect("every method has a name")
-    }
-
-    fn method(self) -> Option<Timeshare> {
-        Some(match self {
-            Self::Off => return None,
-            Self::Gang => Timeshare::Gang,
-            Self::Implicit => Timeshare::Implicit,
-            Self::Spin => Timeshare::Spin,
-            Self::Block => Timeshare::Block,
-        })
-    }
-}
-
 fn parse_jobs(text: &str) -> Result<u32, &'static str> {
     text.parse().or(Err("write a number of jobs, or leave -j out so that corun chooses"))
 }
@@ -151,8 +98,15 @@ fn parse_slice(text: &str) -> Result<Seconds, String> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pair(Option<matching::Method>);
 
-fn parse_pair(text: &str) -> Result<Pair> {
-    Ok(Pair(if text.eq_ignore_ascii_case("auto") { None } else { Some(text.parse()?) }))
+impl Pair {
+    fn table() -> Vec<Entry<Self>> {
+        let help = "Beside neighbours that suit them, as many as fit";
+        let named = matching::Method::TABLE.iter().map(|entry| entry.map(|it| Self(Some(it))));
+        [Entry { method: Self(None), name: "auto", aliases: &[], help }]
+            .into_iter()
+            .chain(named)
+            .collect()
+    }
 }
 
 /// What the policies are applied to.
@@ -236,59 +190,33 @@ const REFUSALS: &[Refusal] = &[
     ),
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Order {
-    /// By a plan that ends the batch soonest; for a log, as easy, with the shortest job passing first
-    Auto,
-    /// First come, first served
-    Fcfs,
-    /// A job may pass if it does not delay the first that waits
-    Easy,
-    /// A job may pass if it delays none that came before it
-    Conservative,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
-    /// Jobs share nodes, beside neighbours that suit them; also called `shared`
-    #[value(alias = "shared")]
     Auto,
-    /// A job has its nodes to itself
     Exclusive,
-    /// Mage: the best geometric mean, from three stages of SGD
-    Mage,
-    /// Mage's first decision, never revised
-    MageStatic,
-    /// Paragon: filters nodes by interference, and takes the best kind
-    Paragon,
-    /// PIE: big cores for the jobs that gain most, by their CPI breakdown
-    Pie,
-    /// Paragon for the node, and PIE for the core
-    #[value(name = "paragon+pie")]
-    ParagonPie,
-    /// Paragon for the node, and again for the core
-    #[value(name = "paragon+paragon")]
-    ParagonParagon,
-    /// The fastest free core
-    Greedy,
-    /// The slowest free core
-    SmallestFirst,
+    Published(seating::Method),
 }
 
 impl Place {
-    fn method(self) -> Option<seating::Method> {
-        Some(match self {
-            Self::Auto | Self::Exclusive => return None,
-            Self::Mage => seating::Method::Mage,
-            Self::MageStatic => seating::Method::MageStatic,
-            Self::Paragon => seating::Method::Paragon,
-            Self::Pie => seating::Method::Pie,
-            Self::ParagonPie => seating::Method::ParagonPie,
-            Self::ParagonParagon => seating::Method::ParagonParagon,
-            Self::Greedy => seating::Method::Greedy,
-            Self::SmallestFirst => seating::Method::SmallestFirst,
-        })
+    fn table() -> Vec<Entry<Self>> {
+        let shared = "Jobs share nodes, beside neighbours that suit them; also called `shared`";
+        let alone = "A job has its nodes to itself";
+        let own = [
+            Entry { method: Self::Auto, name: "auto", aliases: &["shared"], help: shared },
+            Entry { method: Self::Exclusive, name: "exclusive", aliases: &[], help: alone },
+        ];
+        let published = seating::Method::TABLE.iter().map(|entry| entry.map(Self::Published));
+        own.into_iter().chain(published).collect()
     }
+
+    fn method(self) -> Option<seating::Method> {
+        if let Self::Published(method) = self { Some(method) } else { None }
+    }
+}
+
+fn name_in<Method: PartialEq>(table: Vec<Entry<Method>>, method: Method) -> String {
+    let entry = table.iter().find(|entry| entry.method == method);
+    entry.expect("every method has a row").name.to_owned()
 }
 
 /// A method's name, as its flag takes it.
@@ -307,7 +235,7 @@ pub struct Policy {
     pub fractional: bool,
     pub slots: Option<u32>,
     pub timeshare: Option<TimeshareSettings>,
-    pub rebalance: Rebalance,
+    pub rebalance: rebalance::Method,
     pub hazard: Hazard,
 }
 
@@ -348,7 +276,7 @@ impl PolicyArguments {
             split: self.split[choice[2]],
             objective: self.objective[choice[3]],
             pair: self.pair[choice[4]],
-            timeshare: self.timeshare[choice[5]].method().map(|method| TimeshareSettings {
+            timeshare: self.timeshare[choice[5]].rule().map(|method| TimeshareSettings {
                 method,
                 jobs_per_core: self.jobs_per_core,
                 slice: self.slice,
@@ -389,13 +317,13 @@ impl PolicyArguments {
 impl Policy {
     pub fn names(self) -> PolicyNames {
         PolicyNames {
-            order: name(self.order),
-            place: name(self.place),
-            pair: self.pair.0.map_or("auto".to_owned(), |method| method.to_string()),
+            order: self.order.to_string(),
+            place: name_in(Place::table(), self.place),
+            pair: name_in(Pair::table(), self.pair),
             split: self.split.to_string(),
             objective: name(self.objective),
-            timeshare: name(Turns::of(self.timeshare.map(|settings| settings.method))),
-            rebalance: name(self.rebalance),
+            timeshare: Turns::of(self.timeshare.map(|settings| settings.method)).to_string(),
+            rebalance: self.rebalance.to_string(),
         }
     }
 
@@ -405,7 +333,7 @@ impl Policy {
     }
 
     fn is_packed(self) -> bool {
-        self.rebalance.method().is_published()
+        self.rebalance.is_published()
     }
 
     fn starts_together(self) -> bool {
@@ -414,12 +342,7 @@ impl Policy {
 
     /// A plan is for batches whose jobs each fit a node. Other work `needs_line`.
     pub fn settings(self, needs_line: bool) -> Settings {
-        let line = match self.order {
-            Order::Auto => needs_line.then_some(Passing::ShortestFirst),
-            Order::Fcfs => Some(Passing::Never),
-            Order::Easy => Some(Passing::Easy),
-            Order::Conservative => Some(Passing::Conservative),
-        };
+        let line = self.order.rule().or(needs_line.then_some(Passing::ShortestFirst));
         Settings {
             slots: self.slots,
             line,
@@ -435,7 +358,7 @@ impl Policy {
             split: self.split,
             fractional: self.fractional,
             timeshare: self.timeshare,
-            rebalance: self.rebalance.method(),
+            rebalance: self.rebalance,
             hazard: self.hazard,
             move_cost: Settings::USUAL_MOVE_COST,
             ..Settings::default()

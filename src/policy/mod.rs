@@ -7,4 +7,8 @@ pub mod place;
 pub mod rebalance;
 pub mod remedy;
 pub mod split;
+mod table;
 pub mod timeshare;
+
+pub use table::Entry;
+use table::methods;

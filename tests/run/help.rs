@@ -42,3 +42,23 @@ fn the_sacct_command_can_be_pasted() {
     user.shell(&format!("set -e; sacct() {{ echo \"$@\"; }}\n{command}")).exits(0);
     assert!(user.read("sacct.txt").ends_with(",JobName\n"));
 }
+
+#[test]
+fn help_lists_the_methods_and_json_names_them_however_they_were_spelled() {
+    let user = User::new();
+    user.write("jobs.toml", "[[job]]\nname = 'a'\nmodel = { seconds = 1 }\n");
+    for (flag, count, spelled, name) in [
+        ("order", 4, "EASY", "easy"),
+        ("place", 10, "shared", "auto"),
+        ("pair", 9, "SMR", "smr"),
+        ("split", 28, "DomS_MinRatio", "doms-minratio"),
+        ("timeshare", 5, "Gang", "gang"),
+        ("rebalance", 10, "greedy", "endlocal"),
+        ("rebalance", 10, "EndGreedy+IteratedGreedy", "endgreedy+ig"),
+    ] {
+        let listed = user.methods("simulate", &format!("--{flag}"));
+        assert!(listed.len() >= count && listed.contains(&name.to_owned()), "{listed:?}");
+        let json = user.output(&format!("simulate jobs.toml --json --{flag} {spelled}"));
+        assert!(json.replace(' ', "").contains(&format!(r#""{flag}":"{name}""#)), "{json}");
+    }
+}

@@ -41,7 +41,7 @@ fn name(job: &Value) -> String {
 fn a_plan_seats_the_pairs_that_match_reports() {
     let user = User::new();
     demands(&user, &one_of_each("abcddcab"), 4);
-    for policy in ["stable", "optimal", "smr", "smp", "sr", "gr", "co", "random"] {
+    for policy in user.methods("match", "--pair") {
         let flags = format!("--pair {policy} --seed 3 --threshold 0");
         let matched = corun(&user, "match", &flags);
         let pair = |pair: &Value| BTreeSet::from([name(&pair[0]), name(&pair[1])]);

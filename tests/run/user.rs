@@ -90,6 +90,14 @@ impl User {
         self.type_in(line).exits(0).output
     }
 
+    /// The values that a command's help lists for a flag. There is at least one.
+    pub fn methods(&self, command: &str, flag: &str) -> Vec<String> {
+        let help = self.output(&format!("{command} -h"));
+        let (_, entry) = help.split_once(&format!("  {flag} <")).unwrap();
+        let listed = entry.split_once("values:").unwrap().1.split_once(']').unwrap().0;
+        listed.split(',').map(|name| name.trim().to_owned()).collect()
+    }
+
     #[track_caller]
     pub fn json(&self, line: &str) -> Value {
         self.type_in(&format!("{line} --json")).exits(0).json()

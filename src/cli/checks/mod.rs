@@ -123,7 +123,7 @@ fn check_all_fit_at_once(
         fractional: settings.fractional,
         seed: settings.seed,
     };
-    if method == Method::ALL_PROC_CACHE || method.admits(&problem) == tasks.len() {
+    if method == Method::AllProcCache || method.admits(&problem) == tasks.len() {
         return Ok(());
     }
     let (needed, offered) = match (method.split(&problem), node.cache) {

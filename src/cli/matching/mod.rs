@@ -9,11 +9,13 @@ use clap::ValueHint;
 
 use self::table::Table;
 use super::batch::BatchArguments;
+use super::methods::one_of;
 use super::report::PageArguments;
 use super::{Exit, Input, Inputs, Listener, print_report};
 use crate::formats::batch::Batch;
 use crate::formats::cluster::StatedNode;
 use crate::model::Measurement;
+use crate::policy::Entry;
 use crate::policy::pair::matching::{self, Audit, DEFAULT_THRESHOLD, Method, Penalties, Problem};
 use crate::report::matching::{MatchReport, Outcome};
 use crate::report::page::{HeatMap, commands};
@@ -22,13 +24,13 @@ use crate::report::words;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  corun match jobs.toml --data pairs.csv --against co")]
 pub struct Arguments {
-    /// stable, optimal, smr, smp, sr, gr, co or random
-    #[arg(long, value_name = "POLICY", default_value_t, value_parser = parse_method, help_heading = "Policies")]
+    /// How jobs are paired
+    #[arg(long, value_name = "POLICY", default_value_t, value_parser = one_of(methods()), help_heading = "Policies")]
     pair: Method,
     /// Two jobs leave only if each gains more than this part of its speed: 0.02 or 2%
     #[arg(long, value_name = "GAIN", default_value_t = DEFAULT_THRESHOLD, value_parser = parse_threshold, allow_negative_numbers = true, help_heading = "Policies")]
     threshold: f64,
-    /// Fixes the choices of methods that draw lots
+    /// Random seed
     #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Policies")]
     seed: u64,
     /// The most jobs on a node
@@ -50,7 +52,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE", value_hint = ValueHint::AnyPath, help_heading = "Measurements")]
     truth: Option<Input<Measurement>>,
     /// Count the jobs that are better and worse off than under this policy
-    #[arg(long, value_name = "POLICY", value_parser = parse_method, help_heading = "Output")]
+    #[arg(long, value_name = "POLICY", value_parser = one_of(methods()), hide_possible_values = true, help_heading = "Output")]
     against: Option<Method>,
     /// List every job, app and owner, however many there are
     #[arg(long, help_heading = "Output")]
@@ -155,15 +157,17 @@ impl Arguments {
 }
 
 fn check_size(method: Method, batch: &Batch, group_size: u8) -> Result<()> {
-    if group_size > 2 && !method.forms_larger_groups() {
-        bail!("{method} forms only pairs\n  help: use stable, optimal, gr, co or random");
+    let (rule, jobs, apps) = (method.rule(), batch.jobs.len(), batch.apps.len());
+    let able = Method::all().filter(|other| {
+        let rule = other.rule();
+        (group_size == 2 || rule.forms_larger_groups) && jobs <= rule.most_jobs
+    });
+    let help = format!("help: use one of {}", Vec::from_iter(able.map(Method::name)).join(", "));
+    if group_size > 2 && !rule.forms_larger_groups {
+        bail!("{method} forms only pairs\n  {help}");
     }
-    let (jobs, apps) = (batch.jobs.len(), batch.apps.len());
-    if jobs > method.most_jobs() {
-        bail!(
-            "{method} takes at most {} jobs, and there are {jobs}\n  help: use stable, smr or smp",
-            method.most_jobs()
-        );
+    if jobs > rule.most_jobs {
+        bail!("{method} takes at most {} jobs, and there are {jobs}\n  {help}", rule.most_jobs);
     }
     let most = Audit::most_jobs(apps, group_size.into());
     if jobs > most {
@@ -173,19 +177,21 @@ fn check_size(method: Method, batch: &Batch, group_size: u8) -> Result<()> {
             words::count(apps, "app")
         );
     }
-    if apps > method.most_apps() {
+    if apps > rule.most_apps {
         bail!(
             "{method} takes at most {} apps, and there are {apps}\n  \
              help: give jobs that behave alike the same `app`",
-            method.most_apps()
+            rule.most_apps
         );
     }
     Ok(())
 }
 
 /// `auto` names the default, as in the other commands.
-fn parse_method(text: &str) -> Result<Method> {
-    Ok(if text == "auto" { Method::default() } else { text.parse()? })
+fn methods() -> Vec<Entry<Method>> {
+    let mut table = Method::TABLE.to_vec();
+    table[Method::default() as usize].aliases = &["auto"];
+    table
 }
 
 pub(super) fn parse_threshold(text: &str) -> Result<f64, &'static str> {

@@ -11,7 +11,7 @@ use super::{Arguments, refuse};
 use crate::cli::Listener;
 use crate::cli::checks::{check_machines, is_hopeless};
 use crate::cli::measurements::read_given;
-use crate::cli::policy::{Order, Place, Policy, Workload};
+use crate::cli::policy::{Place, Policy, Workload};
 use crate::cli::report::Destination;
 use crate::formats::log::{self, Format, Options, Reading};
 use crate::formats::schedule::Row;
@@ -21,6 +21,7 @@ use crate::model::{
     AppId, Cluster, Cores, DenseId, Fingerprint, Job, Kernel, Log, LoggedJob, Measurement, Names,
     Node, Predictions,
 };
+use crate::policy::order::Order;
 use crate::policy::place::Floor;
 use crate::report::page::{Cast, Chronicle, Findings, commands};
 use crate::report::simulation::{PolicyResult, Remark, Replayed, SimulationReport};

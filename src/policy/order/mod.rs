@@ -11,7 +11,22 @@ pub use backfill::Reservation;
 pub use line::{Departure, Line, Passing, Ticket, Wishes};
 pub use task::{Task, guess_unknown_times};
 
+use super::methods;
 use crate::model::{OrderReason, Seconds};
+
+methods! {
+    /// The methods of `--order`. Each but `auto` keeps jobs in a line, with a rule for passing.
+    pub enum Order -> Option<Passing> {
+        /// By a plan that ends the batch soonest; for a log, as easy, with the shortest job passing first
+        Auto = "auto" => None,
+        /// First come, first served
+        Fcfs = "fcfs" => Some(Passing::Never),
+        /// A job may pass if it does not delay the first that waits
+        Easy = "easy" => Some(Passing::Easy),
+        /// A job may pass if it delays none that came before it
+        Conservative = "conservative" => Some(Passing::Conservative),
+    }
+}
 
 /// The tasks by urgency.
 pub struct Ranking {

@@ -4,39 +4,16 @@
 
 mod exact;
 mod greedy;
+mod method;
 mod runner;
 mod shortest_first;
 #[cfg(test)]
 mod tests;
 mod worth;
 
+pub use self::method::Method;
 pub use self::runner::{Pace, Runner};
 use crate::model::{Cores, Seconds};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Method {
-    #[default]
-    Auto,
-    None,
-    /// Jobs run in packs, and with neither rule keep the widths that they start with.
-    Published(Option<EndRule>, Option<FailureRule>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum EndRule {
-    /// Free cores go to the jobs that would end last.
-    Local,
-    /// All cores are dealt afresh.
-    Greedy,
-    /// Free cores go to the jobs that they speed up most.
-    Speedup,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FailureRule {
-    ShortestTasksFirst,
-    IteratedGreedy,
-}
 
 /// The state of a node.
 pub struct Step<'step> {
@@ -51,22 +28,16 @@ pub struct Step<'step> {
 
 impl Method {
     pub fn is_published(self) -> bool {
-        matches!(self, Self::Published(..))
+        self.rule().is_published
     }
 
     pub fn moves(self) -> bool {
-        !matches!(self, Self::None | Self::Published(None, None))
+        self.rule().after_end.or(self.rule().after_failure).is_some()
     }
 
     /// The widths with which the jobs of a pack start. At their narrowest they fit in `cores`.
     pub fn allocate(self, runners: &[Runner<'_>], cores: Cores) -> Vec<Cores> {
-        match self {
-            Self::Published(Some(EndRule::Speedup), _) => {
-                let taken = runners.iter().map(|runner| runner.widths.narrowest()).sum();
-                greedy::by_speedup(runners, cores - taken)
-            }
-            _ => greedy::afresh(runners, cores),
-        }
+        (self.rule().allocate)(runners, cores)
     }
 
     /// As [`Self::rebalance`] under `auto`, where some job's length is only a guess. None loses cores for that.
@@ -76,32 +47,15 @@ impl Method {
 
     /// A width for each runner. `None` if all keep theirs.
     pub fn rebalance(self, step: &Step<'_>) -> Option<Vec<Cores>> {
-        let Step { runners, free, .. } = *step;
-        let afresh = || {
-            let widths = greedy::afresh(runners, step.cores());
-            (step.last_finish(&widths) < step.last_unmoved()).then_some(widths)
-        };
-        let widths = match (self, step.victim) {
-            (Self::Auto, _) => Some(worth::if_it_pays(step)),
-            (Self::None, _) => None,
-            (Self::Published(rule, _), None) => match rule? {
-                EndRule::Local => Some(greedy::local(runners, free, |_, _| true)),
-                EndRule::Greedy => afresh(),
-                EndRule::Speedup => Some(greedy::by_speedup(runners, free)),
-            },
-            (Self::Published(..), Some(victim))
-                if runners[victim].unmoved < step.last_unmoved().max(step.others_end) =>
-            {
-                None
-            }
-            (Self::Published(_, rule), Some(victim)) => match rule? {
-                FailureRule::IteratedGreedy => afresh(),
-                FailureRule::ShortestTasksFirst => {
-                    Some(shortest_first::take_for(victim, runners, free))
-                }
-            },
-        };
-        step.if_changed(widths?)
+        let rule = self.rule();
+        let last = || step.last_unmoved().max(step.others_end);
+        let respond = match step.victim {
+            None => rule.after_end,
+            // The published rules act only on a failure that delays the whole pack.
+            Some(victim) if rule.is_published && step.runners[victim].unmoved < last() => None,
+            Some(_) => rule.after_failure,
+        }?;
+        step.if_changed(respond(step)?)
     }
 }
 

@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::Runner;
+use super::Step;
 use crate::model::Cores;
 
 /// The victim gets the free cores that help it, and then those of the jobs that would end first.
-pub fn take_for(victim: usize, runners: &[Runner<'_>], mut free: Cores) -> Vec<Cores> {
+pub fn take_for_victim(step: &Step<'_>) -> Option<Vec<Cores>> {
+    let (victim, runners, mut free) = (step.victim?, step.runners, step.free);
     let mut widths = Vec::from_iter(runners.iter().map(|runner| runner.width));
     let (taker, mut finish) = (&runners[victim], runners[victim].unmoved);
     while let Some((width, sooner)) =
@@ -37,5 +38,5 @@ pub fn take_for(victim: usize, runners: &[Runner<'_>], mut free: Cores) -> Vec<C
         }
         donors.extend(has_spare(index, kept).then_some(Reverse((later, index))));
     }
-    widths
+    Some(widths)
 }

@@ -47,11 +47,8 @@ fn both_failure_rules_give_the_victim_two_more() {
     assert!((runners[1].finish(Cores(4)).0 - 2582.62).abs() < 0.01);
     let (free, others_end) = Default::default();
     let step = Step { runners: &runners, free, victim: Some(0), others_end, now };
-    for rule in [FailureRule::ShortestTasksFirst, FailureRule::IteratedGreedy] {
-        assert_eq!(
-            Method::Published(None, Some(rule)).rebalance(&step).unwrap(),
-            [8, 4].map(Cores)
-        );
+    for method in [Method::EndLocalShortestFirst, Method::EndLocalIterated] {
+        assert_eq!(method.rebalance(&step).unwrap(), [8, 4].map(Cores));
     }
 }
 
@@ -94,12 +91,7 @@ fn the_first_allocation_and_the_exact_step_are_optimal() {
         let step = Step { runners: &runners, free, victim: None, others_end, now };
         let exact = exact::earliest(&step, Seconds::NEVER).unwrap();
         assert_eq!(step.last_finish(&exact), best_by_brute_force(&runners, cores), "{case}");
-        for method in [
-            Method::Auto,
-            Method::Published(Some(EndRule::Local), Some(FailureRule::ShortestTasksFirst)),
-            Method::Published(Some(EndRule::Greedy), Some(FailureRule::IteratedGreedy)),
-            Method::Published(Some(EndRule::Speedup), None),
-        ] {
+        for method in Method::all() {
             for victim in [None, Some(0), Some(1), Some(2)] {
                 let Some(moved) = method.rebalance(&Step { victim, ..step }) else { continue };
                 assert!(moved.iter().copied().sum::<Cores>() <= cores, "{case} {method:?}");

@@ -15,7 +15,7 @@ use crate::model::{Cores, JobId, NodeId, Objective, Seconds, Status, Timeshare, 
 use crate::policy::order::Passing;
 use crate::policy::pair::matching;
 use crate::policy::place::seating;
-use crate::policy::rebalance::{self, EndRule};
+use crate::policy::rebalance;
 use crate::scheduler::{Settings, TimeshareSettings};
 
 /// Each family, with the members that start jobs by code of their own.
@@ -27,7 +27,7 @@ fn policies() -> Vec<(&'static str, Settings)> {
         let turns = TimeshareSettings { method, jobs_per_core: 2, slice, is_simulated: false };
         Settings { timeshare: Some(turns), ..plan }
     };
-    let packs = rebalance::Method::Published(Some(EndRule::Local), None);
+    let packs = rebalance::Method::EndLocal;
     vec![
         ("plan", plan),
         ("exclusive", Settings { exclusive: true, ..plan }),

@@ -3,10 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 
-use rand_chacha::ChaCha8Rng;
-
-use super::Group;
 use super::market::{Market, Members};
+use super::{Group, Input, Verdict};
+
+pub fn in_turn(input: Input<'_>) -> (Vec<Group>, Verdict) {
+    (greedy(&input.market, input.nodes), Verdict::ByRule)
+}
 
 /// Each job in turn goes where it adds least to the total penalty.
 pub fn greedy(market: &Market, nodes: usize) -> Vec<Group> {
@@ -16,12 +18,12 @@ pub fn greedy(market: &Market, nodes: usize) -> Vec<Group> {
 }
 
 /// The hungriest job goes with the least hungry, and so on inward.
-pub fn complementary(market: &Market, nodes: usize) -> Vec<Group> {
-    deal(market, &market.hungriest_first(), nodes)
+pub fn complementary(Input { market, nodes, .. }: Input<'_>) -> (Vec<Group>, Verdict) {
+    (deal(&market, &market.hungriest_first(), nodes), Verdict::ByRule)
 }
 
-pub fn random(market: &Market, nodes: usize, random: &mut ChaCha8Rng) -> Vec<Group> {
-    deal(market, &market.shuffled(random), nodes)
+pub fn random(Input { market, nodes, mut random, .. }: Input<'_>) -> (Vec<Group>, Verdict) {
+    (deal(&market, &market.shuffled(&mut random), nodes), Verdict::ByRule)
 }
 
 /// Along the nodes, and back again.

@@ -4,6 +4,15 @@ use std::collections::BTreeMap;
 
 use super::market::Market;
 use super::pairing::Pairing;
+use super::{Group, Input, Verdict};
+
+pub fn between_random_halves(input: Input<'_>) -> (Vec<Group>, Verdict) {
+    input.in_pairs(|market, random| (pair(market.shuffled(random), market), Verdict::ByRule))
+}
+
+pub fn hungry_half_proposes(input: Input<'_>) -> (Vec<Group>, Verdict) {
+    input.in_pairs(|market, _| (pair(market.hungriest_first(), market), Verdict::ByRule))
+}
 
 /// The first half of the seats go to proposers, in the order of `jobs`. Empty seats receive.
 pub fn pair(jobs: Vec<usize>, market: &Market) -> Pairing {

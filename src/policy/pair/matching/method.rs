@@ -1,77 +1,75 @@
-//! The methods and their names.
+//! The table of the methods of `--pair`.
 
-use std::fmt;
-use std::str::FromStr;
+use rand_chacha::ChaCha8Rng;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Method {
-    #[default]
-    Stable,
-    Optimal,
-    RandomSides,
-    HungryPropose,
-    Roommates,
-    Greedy,
-    Complementary,
-    Random,
+use super::market::Market;
+use super::pairing::Pairing;
+use super::{Group, Problem, Verdict, baselines, groups, marriage, optimal, roommates, stable};
+use crate::policy::methods;
+
+methods! {
+    #[derive(Default)]
+    pub enum Method -> Rule {
+        /// The least total penalty among the pairings that no two jobs would leave
+        #[default]
+        Stable = "stable" => Rule::new(stable::form),
+        /// The least total penalty
+        Optimal = "optimal" => Rule { most_apps: 500, ..Rule::new(optimal::form) },
+        /// Stable marriage between random halves
+        RandomSides = "smr" => Rule::pairs_only(marriage::between_random_halves),
+        /// Stable marriage in which the half that needs more bandwidth proposes
+        HungryPropose = "smp" => Rule::pairs_only(marriage::hungry_half_proposes),
+        /// Stable roommates
+        Roommates = "sr" => Rule { most_jobs: 20_000, ..Rule::pairs_only(roommates::form) },
+        /// Each job in turn goes where it adds least penalty
+        Greedy = "gr" => Rule::new(baselines::in_turn),
+        /// The job that needs most bandwidth goes with the one that needs least, and so on inward
+        Complementary = "co" => Rule::new(baselines::complementary),
+        /// Any pairs
+        Random = "random" => Rule::new(baselines::random),
+    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the methods are {}", Method::ALL.map(Method::name).join(", "))]
-pub struct UnknownMethod;
+/// A method seats every job, on more than its `nodes` if some cannot share.
+type Form = fn(Input<'_>) -> (Vec<Group>, Verdict);
 
-impl Method {
-    pub const ALL: [Self; 8] = [
-        Self::Stable,
-        Self::Optimal,
-        Self::RandomSides,
-        Self::HungryPropose,
-        Self::Roommates,
-        Self::Greedy,
-        Self::Complementary,
-        Self::Random,
-    ];
+pub struct Rule {
+    pub(super) form: Form,
+    /// If not, it is defined for pairs, and leaves larger groups to `stable`.
+    pub forms_larger_groups: bool,
+    /// With more jobs or apps than these, it would take too long.
+    pub most_jobs: usize,
+    pub most_apps: usize,
+}
 
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Stable => "stable",
-            Self::Optimal => "optimal",
-            Self::RandomSides => "smr",
-            Self::HungryPropose => "smp",
-            Self::Roommates => "sr",
-            Self::Greedy => "gr",
-            Self::Complementary => "co",
-            Self::Random => "random",
+impl Rule {
+    fn new(form: Form) -> Self {
+        Self { form, forms_larger_groups: true, most_jobs: usize::MAX, most_apps: 1_000 }
+    }
+
+    fn pairs_only(form: Form) -> Self {
+        Self { forms_larger_groups: false, ..Self::new(form) }
+    }
+}
+
+pub struct Input<'input> {
+    pub problem: Problem<'input>,
+    pub market: Market,
+    pub nodes: usize,
+    pub random: ChaCha8Rng,
+}
+
+impl Input<'_> {
+    /// Runs a method that pairs apps, and deals the jobs out. Larger groups are formed as `stable` forms them.
+    pub fn in_pairs(
+        self,
+        pair: impl FnOnce(&mut Market, &mut ChaCha8Rng) -> (Pairing, Verdict),
+    ) -> (Vec<Group>, Verdict) {
+        let Self { problem, mut market, nodes, mut random } = self;
+        if problem.group_size != 2 {
+            return (groups::steady(&problem, &market, nodes, &mut random), Verdict::Heuristic);
         }
-    }
-
-    /// The others are defined for pairs, and leave larger groups to `stable`.
-    pub fn forms_larger_groups(self) -> bool {
-        !matches!(self, Self::RandomSides | Self::HungryPropose | Self::Roommates)
-    }
-
-    /// With more, it takes too long to be asked.
-    pub fn most_jobs(self) -> usize {
-        if self == Self::Roommates { 20_000 } else { usize::MAX }
-    }
-
-    /// As [`Self::most_jobs`].
-    pub fn most_apps(self) -> usize {
-        if self == Self::Optimal { 500 } else { 1_000 }
-    }
-}
-
-impl fmt::Display for Method {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(self.name())
-    }
-}
-
-impl FromStr for Method {
-    type Err = UnknownMethod;
-
-    fn from_str(name: &str) -> Result<Self, UnknownMethod> {
-        let is_named = |method: &Self| method.name().eq_ignore_ascii_case(name.trim());
-        Self::ALL.into_iter().find(is_named).ok_or(UnknownMethod)
+        let (pairing, verdict) = pair(market.on(nodes), &mut random);
+        (baselines::mend(&market, pairing.deal(&market), nodes), verdict)
     }
 }

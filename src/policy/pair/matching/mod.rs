@@ -33,6 +33,7 @@ pub use penalties::{Bandwidths, Penalties};
 pub use shapley::{Share, shares};
 
 use self::market::Market;
+use self::method::Input;
 use crate::model::AppId;
 
 pub const DEFAULT_THRESHOLD: f64 = 0.02;
@@ -105,7 +106,9 @@ pub fn solve(method: Method, problem: &Problem<'_>) -> Matching {
         return Matching { groups: Vec::new(), unseated, verdict: Verdict::ByRule };
     }
     let first_come = Problem { jobs: &problem.jobs[..admitted], ..*problem };
-    let (mut groups, mut verdict) = form(method, &first_come, nodes);
+    let (market, random) = (Market::new(&first_come), ChaCha8Rng::seed_from_u64(problem.seed));
+    let input = Input { problem: first_come, market, nodes, random };
+    let (mut groups, mut verdict) = (method.rule().form)(input);
     sort(&mut groups);
     if problem.nodes.is_some() && groups.len() > nodes {
         groups.truncate(nodes);
@@ -118,40 +121,6 @@ pub fn solve(method: Method, problem: &Problem<'_>) -> Matching {
         unseated = left_out(&groups, arrived);
     }
     Matching { groups, unseated, verdict }
-}
-
-/// Seats every job, on more than `nodes` if some cannot share.
-fn form(method: Method, problem: &Problem<'_>, nodes: usize) -> (Vec<Group>, Verdict) {
-    let mut market = Market::new(problem);
-    let mut random = ChaCha8Rng::seed_from_u64(problem.seed);
-    let (pairing, verdict) = match method {
-        Method::Greedy => return (baselines::greedy(&market, nodes), Verdict::ByRule),
-        Method::Complementary => {
-            return (baselines::complementary(&market, nodes), Verdict::ByRule);
-        }
-        Method::Random => return (baselines::random(&market, nodes, &mut random), Verdict::ByRule),
-        Method::Optimal if problem.group_size != 2 => {
-            return (groups::cheap(&market, nodes, &mut random), Verdict::Heuristic);
-        }
-        _ if problem.group_size != 2 => {
-            return (groups::steady(problem, &market, nodes, &mut random), Verdict::Heuristic);
-        }
-        Method::Optimal => (optimal::pair(market.on(nodes)), Verdict::Exact),
-        Method::Stable => stable::pair(market.on(nodes), problem.steps),
-        Method::Roommates => {
-            let market = market.on(nodes);
-            let (mut pairing, has_odd_rings) = roommates::pair(market, &market.counts);
-            pairing.complete(market);
-            (pairing, if has_odd_rings { Verdict::OddRings } else { Verdict::ByRule })
-        }
-        Method::RandomSides => {
-            (marriage::pair(market.on(nodes).shuffled(&mut random), &market), Verdict::ByRule)
-        }
-        Method::HungryPropose => {
-            (marriage::pair(market.on(nodes).hungriest_first(), &market), Verdict::ByRule)
-        }
-    };
-    (baselines::mend(&market, pairing.deal(&market), nodes), verdict)
 }
 
 fn sort(groups: &mut Vec<Group>) {

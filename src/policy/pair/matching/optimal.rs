@@ -7,6 +7,14 @@
 use super::market::{Class, Market};
 use super::pairing::Pairing;
 use super::transport::{Cost, Prices, Transport};
+use super::{Group, Input, Verdict, groups};
+
+pub fn form(mut input: Input<'_>) -> (Vec<Group>, Verdict) {
+    if input.problem.group_size != 2 {
+        return (groups::cheap(&input.market, input.nodes, &mut input.random), Verdict::Heuristic);
+    }
+    input.in_pairs(|market, _| (pair(market), Verdict::Exact))
+}
 
 /// It has as few pairs that cannot share as possible. Each stands for two jobs alone.
 pub fn pair(market: &Market) -> Pairing {

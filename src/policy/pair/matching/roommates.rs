@@ -5,6 +5,7 @@
 
 use super::market::{Class, Market};
 use super::pairing::Pairing;
+use super::{Group, Input, Verdict};
 
 /// A job or an empty seat. Those of a class are numbered in a row, and ranked in that order.
 type Agent = usize;
@@ -21,6 +22,14 @@ struct Table {
     second: Vec<Option<Agent>>,
     /// Whose proposal each holds.
     last: Vec<Option<Agent>>,
+}
+
+pub fn form(input: Input<'_>) -> (Vec<Group>, Verdict) {
+    input.in_pairs(|market, _| {
+        let (mut pairing, has_odd_rings) = pair(market, &market.counts);
+        pairing.complete(market);
+        (pairing, if has_odd_rings { Verdict::OddRings } else { Verdict::ByRule })
+    })
 }
 
 /// Pairs `counts` agents of each class, and says whether there were odd rings. One agent of each

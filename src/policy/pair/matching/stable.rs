@@ -8,7 +8,7 @@
 use super::market::{Class, Market};
 use super::pairing::Pairing;
 use super::transport::{Cost, Prices, Transport};
-use super::{Verdict, optimal, swaps};
+use super::{Group, Input, Verdict, optimal, swaps};
 
 /// With more, the search would not get far within its steps.
 const MOST_APPS: usize = 100;
@@ -16,7 +16,12 @@ const MOST_APPS: usize = 100;
 /// leavers gets a third as many.
 pub const STEPS: usize = 150_000_000;
 
-pub fn pair(market: &mut Market, steps: usize) -> (Pairing, Verdict) {
+pub fn form(input: Input<'_>) -> (Vec<Group>, Verdict) {
+    let steps = input.problem.steps;
+    input.in_pairs(|market, _| pair(market, steps))
+}
+
+fn pair(market: &mut Market, steps: usize) -> (Pairing, Verdict) {
     let mut best = swaps::pair(market);
     if Cost::of_pairing(market, &best).forbidden > 0 {
         let mut cheapest = optimal::pair(market);

@@ -1,8 +1,16 @@
 //! Our own method: exact where that is cheap, and otherwise a search from many starts.
 
 use super::layout::{Layout, most_classes};
-use super::{Problem, cores, dominant, fractions, sharing, throughput};
+use super::{Problem, Rule, cores, dominant, fractions, sharing, throughput};
 use crate::model::Cache;
+
+pub struct Auto;
+
+impl Rule for Auto {
+    fn split(&self, problem: &Problem<'_>) -> Layout {
+        split(problem)
+    }
+}
 
 pub fn split(problem: &Problem<'_>) -> Layout {
     match problem.cache {

@@ -6,8 +6,8 @@ use rand_chacha::ChaCha8Rng;
 
 use super::layout::{Classes, Division, Layout, most_classes};
 use super::throughput::SLICES;
-use super::{Contender, Problem, cores};
-use crate::model::{Cache, CacheControl, CacheLaw, CacheResponse, Objective, amdahl};
+use super::{Contender, Problem, Rule, Shortage, cores};
+use crate::model::{Cache, CacheControl, CacheLaw, CacheResponse, Cores, Objective, amdahl};
 
 /// Stands in for an endless slowdown, so that weights can be added up.
 const MOST_SLOWDOWN: f64 = 1e3;
@@ -45,7 +45,7 @@ pub enum Choice {
 }
 
 impl Makespan {
-    pub fn all() -> impl Iterator<Item = Self> {
+    fn all() -> impl Iterator<Item = Self> {
         let dominant = [Direction::Remove, Direction::Add].into_iter().flat_map(|direction| {
             let weightings = [Weighting::Plain, Weighting::Sequential, Weighting::Parallel];
             weightings.into_iter().flat_map(move |weighting| {
@@ -150,13 +150,25 @@ pub fn in_proportion(claims: &[Claim], jobs: usize) -> Vec<f64> {
     fractions
 }
 
-pub fn split(method: Makespan, problem: &Problem<'_>) -> Layout {
-    let division = division(fractions(method, &applications(problem), problem.seed), problem);
-    match method {
-        Makespan::Fair | Makespan::AllProcCache => {
-            Layout { cores: cores::equal(problem), division }
+impl Rule for Makespan {
+    fn split(&self, problem: &Problem<'_>) -> Layout {
+        let division = division(fractions(*self, &applications(problem), problem.seed), problem);
+        match self {
+            Self::Fair | Self::AllProcCache => Layout { cores: cores::equal(problem), division },
+            _ => cores::level(division, problem),
         }
-        _ => cores::level(division, problem),
+    }
+
+    fn posed<'plan>(&self, problem: &Problem<'plan>) -> Problem<'plan> {
+        Problem { objective: Objective::Makespan, ..*problem }
+    }
+
+    fn shortage(&self, problem: &Problem<'_>) -> Option<Shortage> {
+        let (jobs, mut needed) = (problem.contenders.len() as u32, problem.least_cores());
+        if *self == Self::AllProcCache && jobs > 1 {
+            needed = Cores(problem.cores.0.max(1).saturating_mul(jobs)).max(needed);
+        }
+        problem.short_of(needed)
     }
 }
 
@@ -173,7 +185,7 @@ pub fn all_layouts(problem: &Problem<'_>) -> Vec<Layout> {
             }
         }
     }
-    layouts.push(split(Makespan::Fair, problem));
+    layouts.push(Makespan::Fair.split(problem));
     layouts
 }
 

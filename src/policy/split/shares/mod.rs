@@ -23,6 +23,7 @@ use crate::learn::assumed_curve;
 use crate::model::{Cache, CachePart, CacheShare, Cores, Objective, Seconds, Widths};
 use crate::policy::order::Task;
 use layout::{Division, Layout};
+use method::Rule;
 
 #[derive(Clone)]
 pub struct Contender<'plan> {
@@ -68,58 +69,24 @@ impl Method {
         if problem.contenders.is_empty() {
             return Ok(Vec::new());
         }
-        if let Some(shortage) = self.shortage(problem) {
+        let (rule, problem) = (self.rule(), &self.rule().posed(problem));
+        if let Some(shortage) = rule.shortage(problem) {
             return Err(shortage);
         }
-        let problem = &self.posed(problem);
-        let layout = match self {
-            Self::Auto => return Ok(auto::split(problem).shares(problem)),
-            Self::Throughput(method) => throughput::split(method, problem),
-            Self::Makespan(method) => dominant::split(method, problem),
-        };
-        Ok(avoid_endless_times(layout, problem).shares(problem))
+        let mut layout = rule.split(problem);
+        if self != Self::Auto {
+            layout = avoid_endless_times(layout, problem);
+        }
+        Ok(layout.shares(problem))
     }
 
     /// How many of the first contenders the method can run at once.
     pub fn admits(self, problem: &Problem<'_>) -> usize {
         let fits = |count: u64| {
             let contenders = &problem.contenders[..count as usize];
-            self.shortage(&Problem { contenders, ..*problem }).is_none()
+            self.rule().shortage(&self.rule().posed(&Problem { contenders, ..*problem })).is_none()
         };
         last_where(0, problem.contenders.len() as u64, fits) as usize
-    }
-
-    /// The problem as the method sees it.
-    fn posed<'plan>(self, problem: &Problem<'plan>) -> Problem<'plan> {
-        match self {
-            Self::Auto => *problem,
-            Self::Throughput(_) => {
-                Problem { objective: Objective::Throughput, fractional: false, ..*problem }
-            }
-            Self::Makespan(_) => Problem { objective: Objective::Makespan, ..*problem },
-        }
-    }
-
-    fn shortage(self, problem: &Problem<'_>) -> Option<Shortage> {
-        let jobs = problem.contenders.len() as u32;
-        let mut needed = self.posed(problem).least_cores();
-        if self == Self::ALL_PROC_CACHE && jobs > 1 {
-            needed = Cores(problem.cores.0.max(1).saturating_mul(jobs)).max(needed);
-        }
-        if needed > problem.cores {
-            return Some(Shortage::Cores { needed });
-        }
-        let Cache::Ways(control) = problem.cache else { return None };
-        let ways = jobs.saturating_mul(control.least_ways);
-        match self {
-            Self::Throughput(method) if method.partitions() && ways > control.ways => {
-                Some(Shortage::Ways { needed: ways })
-            }
-            Self::Throughput(method) if method.partitions() && jobs > control.classes => {
-                Some(Shortage::Classes { needed: jobs })
-            }
-            _ => None,
-        }
     }
 }
 
@@ -173,6 +140,10 @@ impl Problem<'_> {
         let for_the_free = u32::from(self.contenders.iter().any(|contender| is_free(&contender)));
         let widths = bound.map(|contender| contender.widths.narrowest().0);
         Cores(widths.fold(for_the_free, u32::saturating_add))
+    }
+
+    fn short_of(&self, needed: Cores) -> Option<Shortage> {
+        (needed > self.cores).then_some(Shortage::Cores { needed })
     }
 
     fn spare_cores(&self) -> Cores {

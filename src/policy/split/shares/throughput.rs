@@ -1,8 +1,8 @@
 //! The weighted-throughput methods of Aupy et al., Inria report RR-9154.
 
 use super::layout::{Classes, Division, Layout};
-use super::{Problem, cores, exact};
-use crate::model::{Cache, CacheControl};
+use super::{Problem, Rule, Shortage, cores, exact};
+use crate::model::{Cache, CacheControl, Objective};
 
 /// A divisible cache is cut as that of the report's machine is.
 pub const SLICES: u32 = 20;
@@ -16,12 +16,29 @@ pub enum Throughput {
     EqNoCp,
 }
 
-impl Throughput {
-    pub const ALL: [Self; 5] = [Self::DpCp, Self::DpEqual, Self::DpNoCp, Self::EqCp, Self::EqNoCp];
+impl Rule for Throughput {
+    fn split(&self, problem: &Problem<'_>) -> Layout {
+        split(*self, problem)
+    }
 
-    /// Whether it needs a class for each job.
-    pub fn partitions(self) -> bool {
-        !matches!(self, Self::DpNoCp | Self::EqNoCp)
+    fn posed<'plan>(&self, problem: &Problem<'plan>) -> Problem<'plan> {
+        Problem { objective: Objective::Throughput, fractional: false, ..*problem }
+    }
+
+    fn shortage(&self, problem: &Problem<'_>) -> Option<Shortage> {
+        let jobs = problem.contenders.len() as u32;
+        let needs_class_each = !matches!(self, Self::DpNoCp | Self::EqNoCp);
+        problem.short_of(problem.least_cores()).or(match problem.cache {
+            Cache::Ways(control) if needs_class_each => {
+                let ways = jobs.saturating_mul(control.least_ways);
+                if ways > control.ways {
+                    Some(Shortage::Ways { needed: ways })
+                } else {
+                    (jobs > control.classes).then_some(Shortage::Classes { needed: jobs })
+                }
+            }
+            _ => None,
+        })
     }
 }
 

@@ -114,7 +114,7 @@ fn both_optima_are_exact() {
 fn every_method_seats_soundly_and_is_audited_rightly() {
     for seed in 0..CASES {
         let case = small_case(seed);
-        for method in Method::ALL {
+        for method in Method::all() {
             let found = case.solve(method);
             assert_sound(&case, &found);
             if !found.unseated.is_empty() {
@@ -198,7 +198,7 @@ fn larger_groups_are_sound_and_share_out_their_whole_penalty() {
     for seed in 0..CASES / 20 {
         let nodes = [None, Some(1), Some(3)][seed as usize % 3];
         let case = Case { group_size: 3 + seed as usize % 2, nodes, ..small_case(seed) };
-        for method in Method::ALL.into_iter().filter(|method| method.forms_larger_groups()) {
+        for method in Method::all().filter(|method| method.rule().forms_larger_groups) {
             let found = case.solve(method);
             assert_sound(&case, &found);
             let shares = shares(&case.problem(), &found.groups);

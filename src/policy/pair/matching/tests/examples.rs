@@ -89,7 +89,7 @@ fn a_gain_of_just_the_threshold_is_not_enough() {
 #[test]
 fn with_too_few_nodes_the_last_to_arrive_wait() {
     let case = Case { nodes: Some(1), ..demands() };
-    for method in Method::ALL {
+    for method in Method::all() {
         assert_eq!(case.solve(method).unseated, [2, 3], "{method}");
         assert_eq!(method.to_string().parse(), Ok(method));
     }

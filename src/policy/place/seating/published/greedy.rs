@@ -4,12 +4,19 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use super::{Arrangement, Problem};
-use crate::model::{AppId, Cores, DenseId, MachineId};
+use crate::model::{AppId, Cores, DenseId, MachineId, Seconds};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Preference {
     Fastest,
     Slowest,
+}
+
+pub fn arrange(arrangement: &mut Arrangement<'_>, preference: Preference) -> Vec<Option<Seconds>> {
+    let problem = arrangement.problem;
+    let sites = Vec::from_iter(0..problem.sites.len());
+    Ranking::new(problem, preference).seat(arrangement, 0..problem.entrants.len(), &sites);
+    Vec::new()
 }
 
 /// One order of the core types, for all jobs.

@@ -11,57 +11,65 @@ mod profiles;
 #[cfg(test)]
 mod tests;
 
-use self::greedy::{Preference, Ranking};
+use self::greedy::Preference::{Fastest, Slowest};
 use self::paragon::CoreChoice;
 use super::arrangement::Arrangement;
 use super::{Problem, Seat};
 use crate::model::Seconds;
+use crate::policy::methods;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Method {
-    Mage,
-    /// Mage's first decision, never revised.
-    MageStatic,
-    Paragon,
-    Pie,
-    ParagonPie,
-    ParagonParagon,
-    Greedy,
-    SmallestFirst,
+methods! {
+    pub enum Method -> Rule {
+        /// Mage: the best geometric mean, from three stages of SGD
+        Mage = "mage" => Rule::new(mage::arrange),
+        /// Mage's first decision, never revised
+        MageStatic = "mage-static" => Rule::new(mage::arrange),
+        /// Paragon: filters nodes by interference, and takes the best kind
+        Paragon = "paragon" => Rule::new(|seats| paragon::arrange(seats, CoreChoice::Fastest)),
+        /// PIE: big cores for the jobs that gain most, by their CPI breakdown
+        Pie = "pie" => Rule::by_cpi(pie::arrange),
+        /// Paragon for the node, and PIE for the core
+        ParagonPie = "paragon+pie" => Rule::by_cpi(|seats| paragon::arrange(seats, CoreChoice::Pie)),
+        /// Paragon for the node, and again for the core
+        ParagonParagon = "paragon+paragon" =>
+            Rule::new(|seats| paragon::arrange(seats, CoreChoice::Paragon)),
+        /// The fastest free core
+        Greedy = "greedy" => Rule::new(|seats| greedy::arrange(seats, Fastest)),
+        /// The slowest free core
+        SmallestFirst = "smallest-first" => Rule::new(|seats| greedy::arrange(seats, Slowest)),
+    }
+}
+
+/// A method returns the time that it expects of each entrant, or nothing if it predicts no times.
+type Arrange = fn(&mut Arrangement<'_>) -> Vec<Option<Seconds>>;
+
+pub struct Rule {
+    arrange: Arrange,
+    needs_cpi: bool,
+}
+
+impl Rule {
+    fn new(arrange: Arrange) -> Self {
+        Self { arrange, needs_cpi: false }
+    }
+
+    fn by_cpi(arrange: Arrange) -> Self {
+        Self { arrange, needs_cpi: true }
+    }
 }
 
 impl Method {
     pub fn needs_cpi(self) -> bool {
-        matches!(self, Self::Pie | Self::ParagonPie)
+        self.rule().needs_cpi
     }
 
     pub(super) fn seat(self, problem: &Problem<'_>) -> Vec<Option<Seat>> {
         let mut arrangement = Arrangement::new(problem);
-        let estimates = self.arrange(&mut arrangement);
+        let estimates = (self.rule().arrange)(&mut arrangement);
         let seat = |(entrant, site): (usize, Option<usize>)| {
             Some(Seat { site: site?, estimate: estimates.get(entrant).copied().flatten() })
         };
         arrangement.seats.into_iter().enumerate().map(seat).collect()
-    }
-
-    /// Returns the time that it expects of each entrant, or nothing if it predicts no times.
-    fn arrange(self, arrangement: &mut Arrangement<'_>) -> Vec<Option<Seconds>> {
-        let problem = arrangement.problem;
-        let preference = match self {
-            Self::Mage | Self::MageStatic => return mage::arrange(arrangement),
-            Self::Paragon => return paragon::arrange(arrangement, CoreChoice::Fastest),
-            Self::ParagonPie => return paragon::arrange(arrangement, CoreChoice::Pie),
-            Self::ParagonParagon => return paragon::arrange(arrangement, CoreChoice::Paragon),
-            Self::Greedy | Self::Pie => Preference::Fastest,
-            Self::SmallestFirst => Preference::Slowest,
-        };
-        let ranking = Ranking::new(problem, preference);
-        let sites = Vec::from_iter(0..problem.sites.len());
-        ranking.seat(arrangement, 0..problem.entrants.len(), &sites);
-        if self == Self::Pie {
-            pie::reseat(arrangement, &ranking, &sites);
-        }
-        Vec::new()
     }
 }
 

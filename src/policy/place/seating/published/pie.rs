@@ -1,7 +1,16 @@
 //! PIE (Van Craeynest et al., ISCA 2012): the big cores go to the jobs that gain most from them.
 
 use super::Arrangement;
-use super::greedy::Ranking;
+use super::greedy::{self, Preference, Ranking};
+use crate::model::Seconds;
+
+pub fn arrange(arrangement: &mut Arrangement<'_>) -> Vec<Option<Seconds>> {
+    let problem = arrangement.problem;
+    greedy::arrange(arrangement, Preference::Fastest);
+    let sites = Vec::from_iter(0..problem.sites.len());
+    reseat(arrangement, &Ranking::new(problem, Preference::Fastest), &sites);
+    Vec::new()
+}
 
 /// Deals `sites` out again among the entrants on them. They stay as they were if that would leave
 /// one of them without a seat.

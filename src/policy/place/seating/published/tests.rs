@@ -13,15 +13,6 @@ use crate::model::{
 use crate::policy::order::Task;
 use crate::policy::place::seating::Stake;
 
-const METHODS: [Method; 7] = [
-    Method::Mage,
-    Method::Paragon,
-    Method::Pie,
-    Method::ParagonPie,
-    Method::ParagonParagon,
-    Method::Greedy,
-    Method::SmallestFirst,
-];
 const MACHINES: usize = 3;
 /// Of three apps on three machines.
 const SPEEDS: [[f64; MACHINES]; 3] = [[4.0, 2.0, 1.0], [9.0, 3.0, 2.0], [3.0, 2.0, 2.0]];
@@ -167,7 +158,7 @@ fn an_arrival_keeps_away_from_a_resident_that_it_would_fight() {
     });
     let kernels = alone().into_iter().chain(beside_kernel).collect();
     let paragons = [Method::Paragon, Method::ParagonPie, Method::ParagonParagon];
-    for (rows, methods) in [(pairs, &METHODS[..2]), (kernels, &paragons)] {
+    for (rows, methods) in [(pairs, &[Method::Mage, Method::Paragon][..]), (kernels, &paragons)] {
         let world = World::new(rows);
         let (sites, hosts) = ([site(0, 0, 1), site(1, 0, 1)], [host(&[0]), host(&[1])]);
         let entrants = [world.entrant(0, 1)];
@@ -206,7 +197,7 @@ fn every_method_gives_a_placement_that_can_run() {
             ..world.entrant(random.random_range(0..3), random.random_range(1..=2))
         }));
         let problem = Problem { seed, ..world.problem(&sites, &hosts, &entrants) };
-        for method in METHODS {
+        for method in Method::all() {
             let seats = method.seat(&problem);
             assert!(can_run(&problem, &seats), "{method:?}, seed {seed}: {seats:?}");
             let is_any_seated = |method: Method| method.seat(&problem).iter().any(Option::is_some);
