@@ -11,10 +11,10 @@ use crate::learn::Trust;
 use crate::learn::profiling::Profiler;
 use crate::live::AgentSettings;
 use crate::live::master::{Arrival, Cut, Recorder};
-use crate::live::profiling::{Session, Tally, Team};
+use crate::live::profiling::{Session, Team};
 use crate::model::{Cluster, Cores, IdVec, Node, NodeId, Seconds};
 use crate::report::page::{Findings, commands};
-use crate::report::profile::{Mishap, ProfileReport, warn_cut_short};
+use crate::report::profile::{Mishap, ProfileReport, Tally, warn_cut_short};
 use crate::report::say;
 use crate::store::measurements::Store;
 

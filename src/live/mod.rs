@@ -15,7 +15,7 @@ use crate::linux::process::kill_chosen;
 use crate::store::runs;
 pub use crate::store::runs::Output;
 pub use order::Venue;
-pub use protocol::{AgentSettings, Lease, Notice, Tenancy};
+pub use protocol::{AgentSettings, Lease, Tenancy};
 pub use waiting::Waiting;
 
 /// Marks every process of a job, as `RUN/JOB`, so that one that leaves its parent is still known.

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::formats::batch::Command;
 use crate::model::{
-    Answer, AttemptId, Bytes, CacheClass, Conditions, Cores, CpuSet, Node, Outcome, Sample,
+    Answer, AttemptId, CacheClass, Conditions, Cores, CpuSet, Node, Notice, Outcome, Sample,
     Seconds, Timeshare, Topology,
 };
 use crate::store::runs::Output;
@@ -191,21 +191,6 @@ impl Shortage {
             _ => None,
         }
     }
-}
-
-/// Something that the user should know about a job.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Notice {
-    /// A thread moved itself to these CPUs, and was moved back.
-    Escaped(CpuSet),
-    /// One of its processes is stopped, and not by corun.
-    Stopped,
-    /// Processes outlived the job's command, and were ended.
-    Leftovers,
-    /// It started MPI ranks that its command does not show, and each was told of too many threads.
-    ThreadedRanks { ranks: u32, threads: u32 },
-    /// The kernel killed it for want of memory, when it had held this much.
-    OutOfMemory(Bytes),
 }
 
 pub fn encode(message: &impl Serialize, buffer: &mut Vec<u8>) {

@@ -6,9 +6,13 @@ pub mod pair;
 pub mod place;
 pub mod rebalance;
 pub mod remedy;
+mod skyline;
 pub mod split;
 mod table;
+mod task;
 pub mod timeshare;
 
+pub use skyline::Skyline;
 pub use table::Entry;
 use table::methods;
+pub use task::Task;

@@ -9,10 +9,19 @@ use super::{say, table, words};
 use crate::formats::batch::Batch;
 use crate::learn::profiling::{Profiler, Subject, Trial};
 use crate::learn::{Knowledge, Pair};
-use crate::live::profiling::Tally;
 use crate::model::{Cores, Exit, JobId, Kernel, Measurement, Seconds, Status};
 
 const MOST_PAIRS_SHOWN: usize = 20;
+
+/// What a session of profiling has spent, and what went wrong in it.
+#[derive(Default)]
+pub struct Tally {
+    pub trials: usize,
+    pub spent: Seconds,
+    pub mishaps: Vec<Mishap>,
+    /// Jobs whose latest run was ended early, so that their output is not whole.
+    pub cut_short: BTreeSet<JobId>,
+}
 
 pub enum Mishap {
     Job { job: JobId, status: Status, exit: Option<Exit>, log: PathBuf },

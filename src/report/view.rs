@@ -14,8 +14,7 @@ use super::progress::Progress;
 use super::remedies::Step;
 use super::{say, words};
 use crate::linux::limits::spawn_thread;
-use crate::live::Notice;
-use crate::model::{Action, AttemptId, CacheReason, JobId, Reason, Seconds, Standing};
+use crate::model::{Action, AttemptId, CacheReason, JobId, Notice, Reason, Seconds, Standing};
 use crate::store::runs::{Ledger, Roster, Stream};
 
 const REFRESH: Duration = Duration::from_millis(200);

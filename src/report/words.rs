@@ -1,9 +1,8 @@
 //! Reasons, statuses and names, in words.
 
 use crate::formats::batch::Change;
-use crate::live::Notice;
 use crate::model::{
-    CacheReason, Cores, Exit, JobId, OrderReason, PlaceReason, Reason, Status, WidthReason,
+    CacheReason, Cores, Exit, JobId, Notice, OrderReason, PlaceReason, Reason, Status, WidthReason,
 };
 
 /// A name on one line, with nothing in it that a terminal would obey.

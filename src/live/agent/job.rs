@@ -19,8 +19,7 @@ use crate::linux::freezer::FreezerGroup;
 use crate::linux::listeners::listeners;
 use crate::linux::machine::set_affinity;
 use crate::linux::process::{Pid, Reaped, Signal, family, stop_family};
-use crate::live::Notice;
-use crate::model::{Bytes, CacheUse, CpuSet, Exit, Outcome, Parting, Sample, Seconds};
+use crate::model::{Bytes, CacheUse, CpuSet, Exit, Notice, Outcome, Parting, Sample, Seconds};
 
 /// How long a job has between TERM and KILL.
 const GRACE: Duration = Duration::from_secs(2);

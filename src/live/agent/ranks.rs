@@ -6,7 +6,7 @@ use std::env;
 use crate::formats::batch::variables::{OPENMP, THREADS, WIDTH};
 use crate::linux::activity::Image;
 use crate::linux::process::Environment;
-use crate::live::Notice;
+use crate::model::Notice;
 
 /// A rank's number, from Open MPI, from MPICH and its kin, and from any launcher that uses PMIx.
 const RANK: [&str; 3] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"];

@@ -27,9 +27,9 @@ use crate::linux::process::{Pid, kill_marked, reap};
 use crate::linux::resctrl::{Groups, Resctrl};
 use crate::linux::spawn::Launcher;
 use crate::live::protocol::{AgentSettings, Report, Request, Shortage, StartOrder};
-use crate::live::{ATTEMPT_VARIABLE, JOB_VARIABLE, Notice, Output};
+use crate::live::{ATTEMPT_VARIABLE, JOB_VARIABLE, Output};
 use crate::model::{
-    AttemptId, Bytes, Cache, CacheClass, Conditions, CpuSet, Exit, Node, Outcome, Parting,
+    AttemptId, Bytes, Cache, CacheClass, Conditions, CpuSet, Exit, Node, Notice, Outcome, Parting,
 };
 
 /// Most surprises come soon after a start, so samples are frequent then.

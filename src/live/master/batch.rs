@@ -11,9 +11,10 @@ use crate::linux::process::{Pid, Signal};
 use crate::linux::signals::Signals;
 use crate::live::order::Papers;
 use crate::live::protocol::StartOrder;
-use crate::live::{Notice, Output, RUN_VARIABLE, Venue};
+use crate::live::{Output, RUN_VARIABLE, Venue};
 use crate::model::{
-    Action, Allocation, AttemptId, CacheUse, Cores, Event, Exit, IdVec, JobId, Seconds, Status,
+    Action, Allocation, AttemptId, CacheUse, Cores, Event, Exit, IdVec, JobId, Notice, Seconds,
+    Status,
 };
 use crate::report::{Closing, Mishaps, View};
 use crate::scheduler::Scheduler;

@@ -29,11 +29,11 @@ use self::fleet::News;
 pub use self::muster::{Arrival, Muster};
 pub use self::readiness::Readiness;
 pub use self::recorder::Recorder;
+use super::Output;
 use super::protocol::{Report, StartOrder};
-use super::{Notice, Output};
 use crate::linux::process::{Pid, Signal};
 use crate::linux::signals::{ENDING, Signals};
-use crate::model::{Action, Allocation, AttemptId, Event, JobId, Sample, Seconds};
+use crate::model::{Action, Allocation, AttemptId, Event, JobId, Notice, Sample, Seconds};
 use crate::report::say;
 
 /// How long agents have to end their jobs after a second signal.

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::Tally;
 use super::trial::{Run, TrialRun, kernel_app};
 use crate::formats::batch::Batch;
 use crate::learn::profiling::{Profiler, Trial};
 use crate::model::{Cores, Fingerprint, JobId, Kernel, Measurement, Neighbour, Seconds, Status};
-use crate::report::profile::Mishap;
+use crate::report::profile::{Mishap, Tally};
 
 /// A kernel's row gives its time for this many operations or bytes.
 const KERNEL_WORK: f64 = 1e11;

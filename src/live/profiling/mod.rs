@@ -3,7 +3,7 @@
 mod findings;
 mod trial;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -15,10 +15,8 @@ use super::master::{Cut, Drive, Master, Recorder};
 use crate::formats::batch::Batch;
 use crate::learn::profiling::{Engaged, Profiler, Topic, Trial};
 use crate::learn::{Knowledge, Trust};
-use crate::model::{
-    Cluster, Conditions, Event, IdVec, JobId, Kernel, Measurement, NodeId, Predictions, Seconds,
-};
-use crate::report::profile::{Mishap, announce};
+use crate::model::{Cluster, Conditions, Event, IdVec, Kernel, Measurement, NodeId, Predictions};
+use crate::report::profile::{Tally, announce};
 use crate::scheduler::{Scheduler, Settings};
 
 /// A fit that takes longer is used for several trials, so that the budget goes to measuring.
@@ -51,17 +49,6 @@ pub struct Session<'batch> {
     pub rows: Vec<Measurement>,
     pub quiet: bool,
     pub tally: Tally,
-}
-
-#[derive(Default)]
-pub struct Tally {
-    pub trials: usize,
-    pub spent: Seconds,
-    pub mishaps: Vec<Mishap>,
-    /// Jobs whose latest run was ended early, so that their output is not whole.
-    pub cut_short: BTreeSet<JobId>,
-    /// How often each team has used each kernel.
-    pressings: BTreeMap<(usize, Kernel), u32>,
 }
 
 #[derive(Clone)]
@@ -112,6 +99,8 @@ impl<'batch> Session<'batch> {
     fn run_rounds(&mut self, mut between: impl FnMut(&Self)) -> io::Result<Option<Cut>> {
         let began = Instant::now();
         let mut fit = self.fit();
+        // How often each team has used each kernel.
+        let mut pressings: BTreeMap<(usize, Kernel), u32> = BTreeMap::new();
         loop {
             between(self);
             if self.tally.trials > 0 && Instant::now() >= fit.expires {
@@ -123,11 +112,8 @@ impl<'batch> Session<'batch> {
                 return Ok(None);
             }
             let control = |booking: &Booking| {
-                let pressings = self
-                    .tally
-                    .pressings
-                    .entry((booking.team, booking.trial.kernel?.0))
-                    .or_default();
+                let pressings =
+                    pressings.entry((booking.team, booking.trial.kernel?.0)).or_default();
                 *pressings += 1;
                 let trial = Trial { parts: Vec::new(), ways: None, ..booking.trial };
                 pressings.is_power_of_two().then_some(Booking { trial, ..*booking })

@@ -5,11 +5,10 @@ mod availability;
 mod backfill;
 mod lane;
 mod line;
-mod task;
 
+pub use super::task::{Task, guess_unknown_times};
 pub use backfill::Reservation;
 pub use line::{Departure, Line, Passing, Ticket, Wishes};
-pub use task::{Task, guess_unknown_times};
 
 use super::methods;
 use crate::model::{OrderReason, Seconds};

@@ -6,7 +6,7 @@ mod rehearsal;
 pub use rehearsal::Rehearsal;
 
 use crate::model::{AppId, Cores, Crowd, Interference, Seconds};
-use crate::policy::order::Task;
+use crate::policy::Task;
 
 /// A smaller change in a job's speed is within the noise of any measurement, and changes nothing.
 const NOTICEABLE: f64 = 0.04;

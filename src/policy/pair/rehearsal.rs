@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::{Candidate, Mix, is_worth_joining};
 use crate::model::{Cores, Crowd, Interference, Seconds};
-use crate::policy::order::Task;
+use crate::policy::Task;
 
 type Few<Item> = SmallVec<[Item; 16]>;
 

@@ -5,7 +5,7 @@
 //! For a few jobs, every choice that could end sooner still is tried.
 
 use crate::model::{Cores, IdVec, MachineId, Seconds};
-use crate::policy::split::Skyline;
+use crate::policy::Skyline;
 
 /// Counted in jobs laid out.
 const MOST_STEPS: usize = 200_000;

@@ -2,7 +2,7 @@
 
 use super::shares::{Contender, Method, Problem, Share, Shortage};
 use crate::model::{Cache, CacheReason, Expectation, Seconds, beyond_cache};
-use crate::policy::order::Task;
+use crate::policy::Task;
 
 /// A partition rests on an assumption and a pair does not, so it must promise at least this much.
 const WORTHWHILE: f64 = 0.98;

@@ -4,12 +4,11 @@
 mod appetite;
 mod division;
 pub mod shares;
-mod skyline;
 mod widths;
 
+pub use super::skyline::Skyline;
 pub use appetite::{Appetite, Wakefulness};
 pub use division::{Division, divide};
-pub use skyline::Skyline;
 pub use widths::{Capacity, Request, Step, Underway, plan};
 
 use crate::model::Cores;

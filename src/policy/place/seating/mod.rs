@@ -18,7 +18,7 @@ use crate::model::{
     AppId, Bytes, Cache, Cores, IdVec, Job, MachineId, Objective, Predictions, Seconds, Target,
     Widths,
 };
-use crate::policy::order::Task;
+use crate::policy::Task;
 
 /// With no more placements than this, all are tried.
 const MOST_ENUMERATED: f64 = 4096.0;

@@ -21,7 +21,7 @@ pub use packs::packs;
 
 use crate::learn::assumed_curve;
 use crate::model::{Cache, CachePart, CacheShare, Cores, Objective, Seconds, Widths};
-use crate::policy::order::Task;
+use crate::policy::Task;
 use layout::{Division, Layout};
 use method::Rule;
 

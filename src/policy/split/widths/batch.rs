@@ -3,7 +3,8 @@
 use smallvec::SmallVec;
 
 use crate::model::{Bytes, Cores, Habits, Seconds};
-use crate::policy::order::{Ranking, Task};
+use crate::policy::Task;
+use crate::policy::order::Ranking;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Capacity {

@@ -4,7 +4,7 @@ use super::batch::Batch;
 use super::play::{Layout, Misfit};
 use super::scenarios::Scenarios;
 use crate::model::{Cores, Seconds};
-use crate::policy::split::Skyline;
+use crate::policy::Skyline;
 
 #[derive(Clone, Copy)]
 pub struct Candidates<'plan> {

@@ -27,7 +27,8 @@ use self::play::{Layout, Misfit};
 use self::reasons::Grounds;
 use self::scenarios::{Scenario, Scenarios};
 use crate::model::{Cores, Interference, Reason, Seconds};
-use crate::policy::order::{Ranking, Task};
+use crate::policy::Task;
+use crate::policy::order::Ranking;
 use crate::policy::pair::Mix;
 
 /// Effort follows what is at stake: this many placements take about a five-hundredth of a second.

@@ -4,7 +4,7 @@ use super::batch::Batch;
 use super::play::Layout;
 use super::search::{Rating, search};
 use crate::model::{Cores, Interference, Seconds};
-use crate::policy::order::Task;
+use crate::policy::Task;
 use crate::policy::pair::{Mix, Rehearsal};
 
 const MOST_TASKS: usize = 16;

@@ -13,7 +13,7 @@ use rand_chacha::ChaCha8Rng;
 use super::batch::Batch;
 use super::lengths::{Clue, Lengths, Spread};
 use crate::model::{Alternative, AppId, Cores, Doubt, Seconds, load_likelihood, stretch_factor};
-use crate::policy::order::Task;
+use crate::policy::Task;
 
 /// What a job is taken to need on one core when nothing at all has been timed.
 const USUAL_JOB: Seconds = Seconds(60.0);

@@ -4,11 +4,11 @@ use maud::html;
 
 use crate::formats::batch::Batch;
 use crate::learn::profiling::Profiler;
-use crate::live::profiling::Tally;
 use crate::report::page::charts::bars::{self, Bar};
 use crate::report::page::layout::{Answer, page, section};
 use crate::report::page::{Findings, text};
 use crate::report::profile::Mishap;
+use crate::report::profile::Tally;
 use crate::report::words::{count, verdict};
 
 const MOST_LISTED: usize = 24;

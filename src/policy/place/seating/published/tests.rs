@@ -10,7 +10,7 @@ use crate::model::{
     AppId, Bytes, Cache, Cluster, Cores, Fingerprint, IdVec, Job, JobId, Kernel, MachineId,
     Measurement, Names, Neighbour, Node, Objective, Predictions, Widths,
 };
-use crate::policy::order::Task;
+use crate::policy::Task;
 use crate::policy::place::seating::Stake;
 
 const MACHINES: usize = 3;

@@ -11,7 +11,7 @@ use crate::model::{
     AppId, Cache, CacheControl, CacheLaw, CacheResponse, CacheShare, Cores, Curve, Expectation,
     Fingerprint, Job, JobId, Misses, Objective, Particulars, Seconds, WayCurve, Widths,
 };
-use crate::policy::order::Task;
+use crate::policy::Task;
 
 const OBJECTIVES: [Objective; 3] =
     [Objective::Makespan, Objective::Slowdown, Objective::Throughput];
