@@ -115,13 +115,13 @@ enum Command {
     /// Run jobs for a master, which speaks on standard input and output
     #[command(hide = true)]
     Agent {
-        /// The pipe on which to tell the warden when the lease ends
+        /// The pipe on which to tell the watchdog when the lease ends
         #[arg(long)]
-        warden: Option<std::path::PathBuf>,
+        watchdog: Option<std::path::PathBuf>,
     },
     /// Start an agent on a node of an allocation, and clean up after it
     #[command(hide = true)]
-    Warden,
+    Watchdog,
 }
 
 /// Parses the command line, and runs the command.
@@ -187,8 +187,8 @@ fn dispatch(command: Command) -> Result<Exit> {
         Command::Cpi(arguments) => cpi::run(arguments),
         Command::Generate(arguments) => generate::run(*arguments),
         Command::Synthetic(arguments) => synthetic::run(*arguments),
-        Command::Agent { warden } => agent::serve(warden.as_deref()).map(|()| Exit::Success),
-        Command::Warden => agent::guard().map(|()| Exit::Success),
+        Command::Agent { watchdog } => agent::serve(watchdog.as_deref()).map(|()| Exit::Success),
+        Command::Watchdog => agent::watch().map(|()| Exit::Success),
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::Completions(arguments) => manual::completions(arguments),
         Command::Man(arguments) => manual::man(arguments),

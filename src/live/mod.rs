@@ -1,6 +1,7 @@
 //! The driver that runs real jobs: a master that decides, and an agent per node that acts.
 
 pub mod agent;
+mod kill_on_drop;
 pub mod master;
 mod order;
 pub mod profiling;

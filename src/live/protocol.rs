@@ -95,7 +95,7 @@ impl Lease {
         self.heartbeat()
     }
 
-    /// From the end of the term until the warden kills them, should the agent be stuck.
+    /// From the end of the term until the watchdog kills them, should the agent be stuck.
     pub fn overrun(self) -> Seconds {
         self.0 * 0.15
     }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Write;
 
-use super::warden::Note;
+use super::watchdog::Note;
 use crate::linux::clock::since_boot;
 use crate::live::Lease;
 use crate::live::protocol::{Report, Request, encode};
@@ -69,20 +69,25 @@ impl Leaseholder {
     }
 }
 
-/// A lease by the machine's clock, with a warden that knows when it ends.
+/// A lease by the machine's clock, with a watchdog that knows when it ends.
 pub struct Tenure {
     pub holder: Leaseholder,
     pub lease: Lease,
-    warden: Option<File>,
+    watchdog: Option<File>,
     told: Seconds,
 }
 
 impl Tenure {
-    pub fn new(lease: Lease, warden: Option<File>) -> Self {
-        Self { holder: Leaseholder::new(lease, since_boot()), lease, warden, told: Seconds::NEVER }
+    pub fn new(lease: Lease, watchdog: Option<File>) -> Self {
+        Self {
+            holder: Leaseholder::new(lease, since_boot()),
+            lease,
+            watchdog,
+            told: Seconds::NEVER,
+        }
     }
 
-    /// The warden hears of a new deadline, and of lodgers, before any job starts under them.
+    /// The watchdog hears of a new deadline, and of lodgers, before any job starts under them.
     pub fn screen(&mut self, requests: Vec<Request>) -> Vec<Request> {
         let due = self.holder.screen(requests, since_boot());
         let deadline = self.holder.deadline() + self.lease.overrun();
@@ -94,9 +99,9 @@ impl Tenure {
         let renewal = (deadline != self.told).then_some(Note::Deadline(deadline));
         let mut notes = Vec::new();
         lodgers.chain(renewal).for_each(|note| encode(&note, &mut notes));
-        if let Some(warden) = &mut self.warden {
-            // Without a warden, the agent still keeps to the lease itself.
-            warden.write_all(&notes).ok();
+        if let Some(watchdog) = &mut self.watchdog {
+            // Without a watchdog, the agent still keeps to the lease itself.
+            watchdog.write_all(&notes).ok();
         }
         self.told = deadline;
         due

@@ -6,7 +6,7 @@
 mod cache;
 mod checkpoint;
 mod cpus;
-mod guardian;
+mod dead_mans_switch;
 mod job;
 mod launch;
 mod lease;
@@ -21,7 +21,7 @@ mod sharing;
 mod supervisor;
 mod throttle;
 mod vault;
-mod warden;
+mod watchdog;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -38,11 +38,12 @@ pub use self::launch::Refusal;
 pub use self::lease::Leaseholder;
 use self::lease::Tenure;
 use self::supervisor::Supervisor;
-pub use self::warden::guard;
+pub use self::watchdog::watch;
+use super::kill_on_drop::KillOnDrop;
 use super::protocol::{Decoder, GREETING, Report, Request, encode};
 use super::{Tenancy, end_survivors};
 use crate::linux::clock::since_boot;
-use crate::linux::process::{adopt_orphans, kill_descendants, wake_when_orphaned};
+use crate::linux::process::wake_when_orphaned;
 use crate::linux::resctrl::Resctrl;
 use crate::linux::session::{leave_terminal, start_session};
 use crate::linux::signals::{Signals, wait};
@@ -53,14 +54,12 @@ use crate::model::Timeshare;
 const LAST_GRACE: Duration = Duration::from_secs(1);
 
 /// Serves a master on standard input and output, until either side leaves.
-pub fn serve(warden: Option<&Path>) -> Result<()> {
-    adopt_orphans()?;
+pub fn serve(watchdog: Option<&Path>) -> Result<()> {
+    let kill_on_drop = KillOnDrop::new()?;
     wake_when_orphaned()?;
     let mut line = Line::open()?;
-    let ending = {
-        let _cleanup = Cleanup;
-        converse(&mut line, warden)
-    };
+    let ending = converse(&mut line, watchdog);
+    drop(kill_on_drop);
     if let Err(error) = ending {
         // If this fails too, the master is gone, and there is nobody to tell.
         line.send(&[Report::Goodbye(format!("{error:#}"))]).ok();
@@ -68,20 +67,11 @@ pub fn serve(warden: Option<&Path>) -> Result<()> {
     Ok(())
 }
 
-/// Leaves no process behind, even after a panic.
-struct Cleanup;
-
-impl Drop for Cleanup {
-    fn drop(&mut self) {
-        kill_descendants(&[]);
-    }
-}
-
-fn converse(line: &mut Line, warden: Option<&Path>) -> Result<()> {
+fn converse(line: &mut Line, watchdog: Option<&Path>) -> Result<()> {
     let mut signals =
         Signals::catch(&[SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGXFSZ, SIGUSR1, SIGUSR2])?;
-    let warden = warden.map(|pipe| File::options().write(true).open(pipe)).transpose();
-    let warden = warden.context("cannot reach the warden")?;
+    let watchdog = watchdog.map(|pipe| File::options().write(true).open(pipe)).transpose();
+    let watchdog = watchdog.context("cannot reach the watchdog")?;
     let (settings, tenancy) = loop {
         match line.receive()?.map(|mut requests| requests.pop()) {
             Some(None) => {}
@@ -105,7 +95,7 @@ fn converse(line: &mut Line, warden: Option<&Path>) -> Result<()> {
     }
     let resctrl = settings.split_cache.then(Resctrl::locate);
     let mut supervisor = Supervisor::new(settings, launcher, resctrl)?;
-    let mut tenure = tenancy.map(|tenancy| Tenure::new(tenancy.lease, warden));
+    let mut tenure = tenancy.map(|tenancy| Tenure::new(tenancy.lease, watchdog));
     let ending = supervise(line, &mut signals, &mut supervisor, &mut tenure);
     supervisor.wind_down(tenure.map_or(LAST_GRACE, |tenure| tenure.lease.grace().to_duration()));
     ending
@@ -174,7 +164,7 @@ fn supervise(
         }
         requests.into_iter().for_each(|request| supervisor.obey(request));
         supervisor.do_duties();
-        supervisor.brief_guardian();
+        supervisor.update_switch();
     }
 }
 

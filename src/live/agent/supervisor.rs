@@ -10,7 +10,7 @@ use anyhow::Result;
 use super::cache::Confinement;
 use super::checkpoint::Checkpointer;
 use super::cpus::{Mask, UsableCpus};
-use super::guardian::Guardian;
+use super::dead_mans_switch::DeadMansSwitch;
 use super::job::LiveJob;
 use super::launch::{Refusal, launch};
 use super::load::LoadWatch;
@@ -48,7 +48,7 @@ pub struct Supervisor {
     quota: Quota,
     launcher: Launcher,
     /// `None` if it could not be started. Jobs run all the same.
-    guardian: Option<Guardian>,
+    switch: Option<DeadMansSwitch>,
     load: Option<LoadWatch>,
     confinement: Confinement,
     sharing: TimeSharing,
@@ -82,7 +82,7 @@ impl Supervisor {
         let (jobs, owners, lodgers, reports) = Default::default();
         let sharing = TimeSharing::new(settings, &machine)?;
         let mut supervisor = Self {
-            guardian: Guardian::start(sharing.freezers()).ok(),
+            switch: DeadMansSwitch::start(sharing.freezers()).ok(),
             sharing,
             usable: UsableCpus::new(&machine),
             memory: MemoryWatch::new(&machine),
@@ -219,7 +219,7 @@ impl Supervisor {
             }
         };
         command.environment.push((JOB_VARIABLE.into(), mark.as_str().into()));
-        self.guardian.iter().for_each(|guardian| guardian.mark(&mut command));
+        self.switch.iter().for_each(|switch| switch.mark(&mut command));
         let group =
             class.and_then(|class| self.confinement.prepare(attempt, class, cpus.is_some()));
         let descriptors = self.spare_descriptors();
@@ -393,9 +393,9 @@ impl Supervisor {
         }
     }
 
-    pub fn brief_guardian(&mut self) {
-        if let Some(guardian) = &mut self.guardian {
-            guardian.watch_over(self.jobs.values().flat_map(|job| &job.stopped).copied().collect());
+    pub fn update_switch(&mut self) {
+        if let Some(switch) = &mut self.switch {
+            switch.watch_over(self.jobs.values().flat_map(|job| &job.stopped).copied().collect());
         }
     }
 
@@ -444,7 +444,7 @@ impl Supervisor {
         self.claim_orphans();
         self.jobs.values_mut().for_each(LiveJob::kill);
         // None is stopped now, and their ids will soon be free for others.
-        self.brief_guardian();
+        self.update_switch();
         while !self.jobs.is_empty() && began.elapsed() < grace {
             thread::sleep(Duration::from_millis(5));
             self.collect_ended();

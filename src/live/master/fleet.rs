@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use rustix::event::PollFd;
 
-use super::household::Household;
 use super::link::Link;
 use crate::linux::signals::wait;
 use crate::live::Lease;
+use crate::live::kill_on_drop::KillOnDrop;
 use crate::live::protocol::{Report, Request};
 use crate::model::{IdVec, NodeId};
 
@@ -23,7 +23,7 @@ pub struct Fleet {
     next_check: Instant,
     alive: usize,
     /// Taken when the fleet hangs up.
-    household: Option<Household>,
+    kill_on_drop: Option<KillOnDrop>,
 }
 
 struct Member {
@@ -54,7 +54,7 @@ pub enum News {
 }
 
 impl Fleet {
-    pub fn new(links: Vec<Link>, lease: Option<Lease>, household: Option<Household>) -> Self {
+    pub fn new(links: Vec<Link>, lease: Option<Lease>, kill_on_drop: Option<KillOnDrop>) -> Self {
         let (heard, alive) = (Instant::now(), links.len());
         let member = |link| Member { link, heard, state: State::Alive, cache_lost: false };
         Self {
@@ -62,7 +62,7 @@ impl Fleet {
             lease,
             next_check: heard,
             alive,
-            household,
+            kill_on_drop,
         }
     }
 
@@ -226,7 +226,7 @@ impl Fleet {
                 spoke.next() == Some(false) || self.members[node].link.receive().is_ok()
             });
         }
-        (self.alive, self.household) = (0, None);
+        (self.alive, self.kill_on_drop) = (0, None);
     }
 }
 

@@ -6,7 +6,6 @@
 mod batch;
 mod drive;
 mod fleet;
-mod household;
 mod link;
 mod muster;
 mod readiness;

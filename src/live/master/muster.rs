@@ -7,11 +7,11 @@ use anyhow::{Result, anyhow, bail};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::fleet::Fleet;
-use super::household::Household;
 use super::link::Link;
 use super::remarks::remedy;
 use crate::linux::resctrl::Resctrl;
 use crate::linux::signals::wait;
+use crate::live::kill_on_drop::KillOnDrop;
 use crate::live::protocol::{AgentSettings, Report, Request, Shortage, Tenancy};
 use crate::live::slurm::Host;
 use crate::model::{Conditions, CpuSet, Node, Timeshare};
@@ -42,7 +42,7 @@ pub struct Muster {
 
 impl Muster {
     pub fn local(settings: AgentSettings) -> Result<Self> {
-        let mut household = Household::found()?;
+        let mut kill_on_drop = KillOnDrop::new()?;
         let mut command = std::process::Command::new(std::env::current_exe()?);
         command.arg("agent");
         let link = Link::spawn(command, false).map_err(|error| {
@@ -52,21 +52,21 @@ impl Muster {
         let answer =
             await_all(vec![link], &Request::Configure(settings, None), Duration::MAX)?.remove(0);
         let (link, arrival) = answer?;
-        household.resctrl = arrival.node.cache.ways().map(|_| Resctrl::locate());
-        household.may_have_frozen =
+        kill_on_drop.resctrl = arrival.node.cache.ways().map(|_| Resctrl::locate());
+        kill_on_drop.may_have_frozen =
             settings.use_freezer && settings.timeshare == Some(Timeshare::Gang);
-        let fleet = Fleet::new(vec![link], None, Some(household));
+        let fleet = Fleet::new(vec![link], None, Some(kill_on_drop));
         Ok(Self { fleet, arrivals: vec![arrival], warnings: Vec::new() })
     }
 
     /// A node whose agent does not start is left out, unless that leaves none.
     pub fn through_srun(hosts: &[Host], settings: AgentSettings, tenancy: Tenancy) -> Result<Self> {
-        let (household, corun, lease) =
-            (Household::found()?, std::env::current_exe()?, tenancy.lease);
+        let (kill_on_drop, corun, lease) =
+            (KillOnDrop::new()?, std::env::current_exe()?, tenancy.lease);
         make_room_for(hosts.len());
         let launch = |host: &Host| {
             let mut srun = host.srun(&corun);
-            srun.arg("warden");
+            srun.arg("watchdog");
             Link::spawn(srun, true).map_err(|error| {
                 let remedy = match error.kind() {
                     io::ErrorKind::NotFound => "put Slurm's srun on PATH, or use --local to stay on this machine",
@@ -106,7 +106,7 @@ impl Muster {
                 corun.display()
             );
         }
-        Ok(Self { fleet: Fleet::new(links, Some(lease), Some(household)), arrivals, warnings })
+        Ok(Self { fleet: Fleet::new(links, Some(lease), Some(kill_on_drop)), arrivals, warnings })
     }
 }
 

@@ -126,7 +126,7 @@ impl Crowd {
         while self.agents.iter().any(|agent| agent.input.is_some()) {
             self.listen(before);
             // The clock is read after the lines, and leases end before anything starts. So however
-            // long this thread was kept waiting, jobs end as if each node had its own warden.
+            // long this thread was kept waiting, jobs end as if each node had its own watchdog.
             let now = Seconds::from(self.began.elapsed());
             for agent in &mut self.agents {
                 agent.work(now - before, now, &mut testimony);
@@ -176,7 +176,7 @@ impl Agent {
     }
 
     fn work(&mut self, span: Seconds, now: Seconds, testimony: &mut Testimony) {
-        // As late as a warden would allow.
+        // As late as a watchdog would allow.
         if !self.has_left && now >= self.holder.deadline() + self.lease.overrun() {
             self.leave("its lease ran out", now, testimony);
         }

@@ -1,4 +1,4 @@
-//! What the master cleans up on its own machine, once its agents are gone.
+//! Kills what a master or an agent leaves behind, however it returns, and even after a panic.
 
 use std::io;
 
@@ -6,23 +6,23 @@ use crate::linux::freezer::Freezer;
 use crate::linux::process::{Pid, adopt_orphans, kill_descendants};
 use crate::linux::resctrl::Resctrl;
 
-pub struct Household {
-    /// Children that it had before the agents, such as the shell's `>(tee log)`.
+pub struct KillOnDrop {
+    /// Children that are spared, such as the shell's `>(tee log)`.
     bystanders: Vec<Pid>,
-    /// An agent that is killed may leave groups behind.
+    /// An agent that is killed may leave groups behind, which its master removes.
     pub resctrl: Option<Resctrl>,
     pub may_have_frozen: bool,
 }
 
-impl Household {
-    /// If an agent is killed, its jobs become the master's.
-    pub fn found() -> io::Result<Self> {
+impl KillOnDrop {
+    /// Covers the descendants from now on. Orphans, such as a killed agent's jobs, become this process's children.
+    pub fn new() -> io::Result<Self> {
         adopt_orphans()?;
         Ok(Self { bystanders: Pid::this().children(), resctrl: None, may_have_frozen: false })
     }
 }
 
-impl Drop for Household {
+impl Drop for KillOnDrop {
     fn drop(&mut self) {
         kill_descendants(&self.bystanders);
         if let Some(resctrl) = &self.resctrl {

@@ -22,25 +22,29 @@ use crate::live::protocol::{Decoder, GREETING};
 use crate::live::slurm::is_step_variable;
 use crate::model::{Exit, Seconds};
 
-/// What an agent tells its warden.
+/// What an agent tells its watchdog.
 #[derive(Serialize, Deserialize)]
 pub enum Note {
     /// On the clock since boot.
     Deadline(Seconds),
-    /// Processes with this mark are Slurm's children, so the warden would not find them as descendants.
+    /// Processes with this mark are Slurm's children, so the watchdog would not find them as descendants.
     Lodged(String),
     Evicted(String),
 }
 
-/// The agent has the warden's streams, and writes its notes to a pipe.
-pub fn guard() -> Result<()> {
+/// The agent has the watchdog's streams, and writes its notes to a pipe.
+pub fn watch() -> Result<()> {
     adopt_orphans()?;
     let mut signals = Signals::catch(&[SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2])?;
     let (notes, mut writer) = io::pipe()?;
     writer.write_all(GREETING.as_bytes())?;
     let mut agent = Command::new(env::current_exe()?);
     // By a path, so that no job inherits it.
-    agent.args(["agent", "--warden", &format!("/proc/{}/fd/{}", Pid::this(), writer.as_raw_fd())]);
+    agent.args([
+        "agent",
+        "--watchdog",
+        &format!("/proc/{}/fd/{}", Pid::this(), writer.as_raw_fd()),
+    ]);
     for (name, _) in env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_step_variable))
     {
         agent.env_remove(name);

@@ -41,19 +41,19 @@ for try in 1 2 3 4 5; do
 done
 "#;
 
-pub struct Guardian {
+pub struct DeadMansSwitch {
     input: ChildStdin,
     mark: String,
     told: Option<BTreeSet<Pid>>,
 }
 
-impl Guardian {
+impl DeadMansSwitch {
     /// `freezers` is what the paths of the agent's freezer groups begin with.
     pub fn start(freezers: Option<PathBuf>) -> Result<Self> {
         let mark = Owner::this()?.prefix();
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", SCRIPT, "guardian", &format!("{AGENT_VARIABLE}={mark}")]);
-        // If this run is a job of another, that one's guardian must leave this one to its work.
+        shell.args(["-c", SCRIPT, "dead-mans-switch", &format!("{AGENT_VARIABLE}={mark}")]);
+        // If this run is a job of another, that one's switch must leave this one to its work.
         shell.arg(freezers.unwrap_or_default()).env_remove(AGENT_VARIABLE).process_group(0);
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         // The agent reaps all its children in one place.
@@ -69,7 +69,7 @@ impl Guardian {
     pub fn watch_over(&mut self, stopped: BTreeSet<Pid>) {
         if self.told.as_ref() != Some(&stopped) {
             let line: String = stopped.iter().map(|process| format!("{process} ")).collect();
-            // Jobs go on without a guardian that is gone.
+            // Jobs go on without a switch that is gone.
             self.told =
                 self.input.write_all(format!("\n{line}.\n").as_bytes()).ok().map(|()| stopped);
         }
