@@ -5,13 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::clashes::Clashes;
 use super::given::GivenPairs;
 use super::{Belief, Pair, Slowdowns, Trust};
-use crate::model::{Cores, Measurement, Seconds, combined_slowdown};
+use crate::model::{Cores, Measurement, Seconds, Uncertainty, combined_slowdown};
 
-/// A learned slowdown counts once it is this many deviations from none. A batch has many pairs, so
-/// the usual two would let one through by chance.
-pub const CONFIDENCE: f64 = 2.5;
-/// A smaller one does not count, however sure it is.
-pub const LEAST_EFFECT: f64 = 0.03;
 /// With a larger deviation, nothing is known of a slowdown.
 const IN_THE_DARK: f64 = 0.15;
 /// A shorter run says more about starting a process than about its neighbours.
@@ -21,11 +16,6 @@ const SHORTEST_COMPARABLE_RUN: Seconds = Seconds(0.05);
 /// other cores than its width says.
 pub fn is_comparable(row: &Measurement) -> bool {
     row.seconds >= Some(SHORTEST_COMPARABLE_RUN) && row.ways.is_none() && row.held.is_none()
-}
-
-/// The log effect that a belief with this deviation has to exceed to count.
-pub fn least_credible(deviation: f64) -> f64 {
-    LEAST_EFFECT.max(CONFIDENCE * deviation)
 }
 
 pub struct Company {
@@ -94,7 +84,8 @@ impl Company {
         }
         let mut beliefs =
             std::iter::once(self.slowdowns.belief(pair)).chain(self.against_kindest(pair));
-        let stands_out = |belief: &Belief| belief.mean.abs() > least_credible(belief.deviation);
+        let stands_out =
+            |belief: &Belief| belief.mean.abs() > Uncertainty(belief.deviation).least_credible();
         beliefs.find(stands_out).map_or(1.0, |belief| belief.mean.exp())
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{
     Allocation, AppId, Bytes, CacheLaw, CachePart, Cores, Curve, Evidence, Habits, Interference,
-    Job, MachineId, Profile, Seconds, Traits, WayCurve,
+    Job, MachineId, Profile, Seconds, Traits, Uncertainty, WayCurve,
 };
 
 /// A job that keeps less of a core busy than this mostly sleeps.
@@ -128,6 +128,14 @@ impl Expectation<'_> {
 
     pub fn seconds_on(&self, cores: f64) -> Option<Seconds> {
         self.curve.map(|(curve, size)| curve.at_real(cores) * size)
+    }
+
+    /// How far its predicted time may be off. That shrinks as its jobs are run again.
+    pub fn uncertainty(&self) -> Uncertainty {
+        let Some((curve, _)) = self.curve else { return Uncertainty::USUAL };
+        curve.doubt.as_ref().map_or(Uncertainty::NONE, |doubt| {
+            Uncertainty(doubt.noise / doubt.runs_per_job.max(1.0).sqrt())
+        })
     }
 
     /// If it keeps the cores that it holds.

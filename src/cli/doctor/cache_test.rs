@@ -10,11 +10,9 @@ use serde::Serialize;
 use crate::cli::{Exit, print_report};
 use crate::linux::machine::Machine;
 use crate::linux::resctrl::{Resctrl, Trial, try_partition};
-use crate::model::Bytes;
+use crate::model::{Bytes, Uncertainty};
 use crate::report::{table, words};
 
-/// Every round with all ways must beat every round with the fewest by this factor.
-const CLEAR_SPEEDUP: f64 = 1.05;
 /// Counters are coarse, and a few lines outlast an eviction.
 const OCCUPANCY_SLACK: f64 = 1.25;
 
@@ -68,7 +66,7 @@ fn judge(all: &Trial, fewest: &Trial) -> (Verdict, &'static str) {
         (_, Some(narrow)) if narrow > limit => {
             (Verdict::NoEffectSeen, "the walk held more of the cache than its mask allows")
         }
-        _ if fewest.rates.iter().all(|rate| rate * CLEAR_SPEEDUP < slowest) => {
+        _ if fewest.rates.iter().all(|rate| !Uncertainty::USUAL.hides(slowest / rate)) => {
             (Verdict::TakesEffect, "the walk was slower in every round with the fewest ways")
         }
         _ => (

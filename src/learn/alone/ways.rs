@@ -7,10 +7,9 @@ use super::curves::{Curves, Key};
 use super::laws;
 use super::posterior::Point;
 use crate::learn::Trust;
-use crate::learn::company::least_credible;
 use crate::learn::completion::Noise;
 use crate::learn::statistics::mean;
-use crate::model::{Measurement, Seconds, WayCurve};
+use crate::model::{Measurement, Seconds, Uncertainty, WayCurve};
 
 /// The rows of one app on one machine.
 pub struct Sweep<'rows> {
@@ -112,7 +111,7 @@ impl Sweep<'_> {
         if self.trust == Trust::Learned {
             let whole = curves.at(key, reference)?;
             let fewest = curves.at(key, series.keys().flatten().next().copied()?)?;
-            if fewest.mean - whole.mean < least_credible(fewest.deviation) {
+            if fewest.mean - whole.mean < Uncertainty(fewest.deviation).least_credible() {
                 return None;
             }
             // More cache seems to hurt only through noise, and no job should be confined for that.

@@ -24,6 +24,7 @@ use self::sampler::Sampler;
 use self::scatter::Scatter;
 use self::structure::Structure;
 use super::Belief;
+use crate::model::Uncertainty;
 
 /// A number that no observation has, such as [`super::labels::STRANGER`], is a new one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,8 +52,7 @@ pub struct Noise {
 }
 
 impl Noise {
-    /// Typical of a machine that others use too.
-    pub const ASSUMED: Self = Self { deviation: 0.05, freedom: 2.0 };
+    pub const ASSUMED: Self = Self { deviation: Uncertainty::USUAL.0, freedom: 2.0 };
 
     pub fn pooled(self, other: Self) -> Self {
         self.updated(other.freedom * other.deviation.powi(2), other.freedom)

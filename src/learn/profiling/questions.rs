@@ -1,9 +1,8 @@
 //! Everything that could be measured next, and what each is worth.
 
 use super::{Profiler, Subject, worth};
-use crate::learn::company::{CONFIDENCE, LEAST_EFFECT};
 use crate::learn::{Belief, Pair, Slowdowns};
-use crate::model::{Cache, CacheControl, Cores, Kernel};
+use crate::model::{Cache, CacheControl, Cores, Kernel, Uncertainty};
 
 /// Pairs are considered among the apps with the most work.
 const MOST_PAIRED_APPS: usize = 24;
@@ -151,7 +150,7 @@ impl Profiler<'_> {
             return Vec::new();
         };
         let loss = subject.slowdowns_by_ways().next().map_or(0.0, |(_, slowdown)| slowdown.ln());
-        let loss = if loss > LEAST_EFFECT { loss.min(1.0) } else { 0.0 };
+        let loss = if loss > Uncertainty::LEAST_EFFECT { loss.min(1.0) } else { 0.0 };
         let between = [(ways / 2, 0.5), (ways / 4, 0.4), (ways * 3 / 4, 0.2), (ways / 8, 0.2)];
         let between = between.into_iter().filter(|&(count, _)| count > least_ways);
         let all = between.map(|(count, worth)| (count, worth * loss));
@@ -163,7 +162,8 @@ impl Profiler<'_> {
     fn to_confirm(&self, question: Question, belief: Belief) -> f64 {
         let size = if belief.mean.is_finite() { belief.mean.abs() } else { 0.0 };
         // Until it stands out from the noise, the scheduler will not act on it.
-        let in_doubt = (belief.deviation..CONFIDENCE * belief.deviation).contains(&size);
+        let in_doubt =
+            (belief.deviation..Uncertainty::CONFIDENCE * belief.deviation).contains(&size);
         CONFIRMATION * size * self.freshness(question).powf(if in_doubt { 0.3 } else { 1.0 })
     }
 

@@ -5,11 +5,8 @@ mod rehearsal;
 
 pub use rehearsal::Rehearsal;
 
-use crate::model::{AppId, Cores, Crowd, Interference, Seconds};
+use crate::model::{AppId, Cores, Crowd, Interference, Seconds, Uncertainty};
 use crate::policy::Task;
-
-/// A smaller change in a job's speed is within the noise of any measurement, and changes nothing.
-const NOTICEABLE: f64 = 0.04;
 
 /// Whether the node gets more done with the job than with its cores left idle.
 pub fn is_worth_joining(
@@ -20,7 +17,7 @@ pub fn is_worth_joining(
 ) -> bool {
     interference.place(app).is_none()
         || interference.throughput(&crowd.with(app, width))
-            > interference.throughput(crowd) - NOTICEABLE * width.as_f64()
+            > interference.throughput(crowd) - Uncertainty::USUAL.margin() * width.as_f64()
 }
 
 /// The speed that a job and a typical one of the crowd would lose between them. Infinite if the job
@@ -93,7 +90,7 @@ impl Mix {
             let regret = regret(candidate.app);
             if index == 0 {
                 // A loss is that of two jobs.
-                to_beat = regret - 2.0 * NOTICEABLE;
+                to_beat = regret - 2.0 * Uncertainty::USUAL.margin();
             } else if regret < to_beat && candidate.seconds <= slack {
                 (best, to_beat) = (index, regret);
             }

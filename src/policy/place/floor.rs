@@ -6,7 +6,9 @@ use derive_more::Add;
 use fixedbitset::{Block, FixedBitSet};
 use smallvec::SmallVec;
 
-use crate::model::{Bytes, Cluster, Cores, DenseId, IdVec, Job, Node, NodeId, PartitionId};
+use crate::model::{
+    Bytes, Cluster, Cores, DenseId, IdVec, Job, Node, NodeId, PartitionId, Uncertainty,
+};
 
 /// What it costs to begin on an idle node that a wide job may want, as a loss of speed.
 const PRICE_OF_AN_IDLE_NODE: f64 = 0.1;
@@ -268,8 +270,9 @@ impl Floor {
             } else {
                 f64::INFINITY
             };
-            // In steps of a twentieth, since finer differences are noise.
-            price.is_finite().then(|| ((price * 20.0 + 0.5) as i32, self.free[node].cores, node))
+            // Prices are rounded, since finer differences are noise.
+            let steps = price / Uncertainty::USUAL.margin() + 0.5;
+            price.is_finite().then(|| (steps as i32, self.free[node].cores, node))
         };
         let large_enough =
             unused.iter().filter(|&&(_, pieces)| pieces >= missing).map(|&(node, _)| node);

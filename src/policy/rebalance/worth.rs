@@ -6,7 +6,7 @@ use super::exact::{Fewest, earliest};
 use super::{Runner, Step, greedy};
 use crate::model::{Cores, Seconds};
 
-/// A smaller part of the time that is left is within the error of any prediction.
+/// The search aims at least this part of the time that is left below the present finish.
 const LEAST_GAIN: f64 = 0.002;
 /// An end that frees a smaller part of the node changes too little to deal all its cores afresh.
 const LEAST_FREED: f64 = 0.005;

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{AIM, NOTICEABLE, Surroundings};
-use crate::model::AppId;
+use super::{AIM, Surroundings};
+use crate::model::{AppId, Uncertainty};
 
 /// Neighbours that may run for more of the time than this are not held at all.
 const MOST_DUTY: f64 = 0.95;
@@ -56,10 +56,9 @@ impl Hold {
     pub fn begin_trial(&mut self, around: &Surroundings, all: bool) -> f64 {
         let before = if self.covers(around) { self.duty } else { 1.0 };
         self.tested.retain(|app| self.apps.contains(app));
-        let suspects = around
-            .neighbours
-            .iter()
-            .filter(|(app, slowdown)| !all && *slowdown > NOTICEABLE && !self.apps.contains(app));
+        let suspects = around.neighbours.iter().filter(|(app, slowdown)| {
+            !all && !Uncertainty::USUAL.hides(*slowdown) && !self.apps.contains(app)
+        });
         match suspects.max_by(|left, right| left.1.total_cmp(&right.1)) {
             Some(&(app, _)) => drop(self.apps.insert(app)),
             None => self.apps.extend(around.neighbours.iter().map(|&(app, _)| app)),

@@ -11,15 +11,13 @@ use std::collections::BTreeSet;
 
 use self::hold::Hold;
 use self::window::{Reading, Window};
-use crate::model::{AppId, Sample, Seconds, Standing, Target};
+use crate::model::{AppId, Sample, Seconds, Standing, Target, Uncertainty};
 
 /// The strain that remedies aim at, and the one below which they are eased.
 const AIM: f64 = 0.93;
 const CALM: f64 = 0.86;
 /// A larger strain is acted on at once, and a smaller one when it is seen twice.
 const URGENT: f64 = 1.1;
-/// A smaller ratio between two readings is noise.
-const NOTICEABLE: f64 = 1.05;
 const FIRST_PATIENCE: Seconds = Seconds(2.0);
 /// A rate alone is measured again after this long, or after a tenth of the job's life.
 const BASELINE_LIFE: Seconds = Seconds(30.0);
@@ -211,10 +209,11 @@ impl Watch {
         advice: &mut Advice,
     ) {
         let gain = before / strain;
+        let is_noise = Uncertainty::USUAL.hides(gain);
         self.window.restart();
         match remedy {
             Remedy::Hold => {
-                let is_blameless = duty == 1.0 && gain < NOTICEABLE;
+                let is_blameless = duty == 1.0 && is_noise;
                 if is_blameless || strain > 1.0 {
                     self.ruled_out.extend(self.hold.covers(around).then_some(remedy));
                 }
@@ -232,7 +231,7 @@ impl Watch {
                     advice.standing = Some(self.standing);
                 }
             }
-            Remedy::Cache if gain >= NOTICEABLE => {
+            Remedy::Cache if !is_noise => {
                 let so_far = self.cache_gain.as_ref().map_or(1.0, |(gain, _)| *gain);
                 self.cache_gain = Some((so_far * gain, around.apps()));
             }
@@ -240,7 +239,7 @@ impl Watch {
                 advice.gives_back_cache = self.cache_gain.is_none();
                 self.ruled_out.insert(remedy);
             }
-            Remedy::Cores if gain < NOTICEABLE => drop(self.ruled_out.insert(remedy)),
+            Remedy::Cores if is_noise => drop(self.ruled_out.insert(remedy)),
             Remedy::Cores | Remedy::BiggerCore | Remedy::OtherNode => {}
         }
     }

@@ -1,11 +1,8 @@
 //! Sets a partition against what measured pairs say of a cache that is left shared.
 
 use super::shares::{Contender, Method, Problem, Share, Shortage};
-use crate::model::{Cache, CacheReason, Expectation, Seconds, beyond_cache};
+use crate::model::{Cache, CacheReason, Expectation, Seconds, Uncertainty, beyond_cache};
 use crate::policy::Task;
-
-/// A partition rests on an assumption and a pair does not, so it must promise at least this much.
-const WORTHWHILE: f64 = 0.98;
 
 pub struct Division {
     /// For each contender.
@@ -42,7 +39,10 @@ pub fn divide(
     }
     let shared = left_shared(problem, paired)?;
     let is_split = split.iter().any(|share| share.cache.is_some());
-    Ok(if is_split && cost(problem, &split) < cost(problem, &shared) * WORTHWHILE {
+    // A partition rests on an assumption and a pair does not, so it must promise a clear gain.
+    let each = problem.contenders.iter().map(|contender| contender.task.expectation.uncertainty());
+    let margin = Uncertainty::of_sum(each).margin();
+    Ok(if is_split && cost(problem, &split) * (1.0 + margin) < cost(problem, &shared) {
         Division { shares: split, is_left_alone: false }
     } else {
         Division { shares: shared, is_left_alone: is_split }

@@ -7,6 +7,7 @@ use super::batch::Batch;
 use super::changes::{Change, Changes, Group, app_groups};
 use super::play::{Layout, Misfit, Player};
 use super::scenarios::Scenarios;
+use crate::model::Uncertainty;
 
 /// Threads for each core, when a job is stretched. More would cost much memory.
 const STRETCHES: [u32; 2] = [2, 4];
@@ -19,7 +20,7 @@ const THRIFT: f64 = 0.02;
 /// part of the time, over the square root of their number.
 const LEAST_GAIN: f64 = 0.02;
 /// Two runs whose log times differ by less than this cannot be told apart from noise.
-const RESOLUTION: f64 = 0.15;
+const RESOLUTION: f64 = 3.0 * Uncertainty::USUAL.0;
 
 /// Factors on the widths. A small step shows which way a curve slopes, and cannot go far wrong.
 const EXPERIMENTS: [f64; 2] = [0.75, 1.3];

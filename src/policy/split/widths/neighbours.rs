@@ -3,7 +3,7 @@
 use super::batch::Batch;
 use super::play::Layout;
 use super::search::{Rating, search};
-use crate::model::{Cores, Interference, Seconds};
+use crate::model::{Cores, Interference, Seconds, Uncertainty};
 use crate::policy::Task;
 use crate::policy::pair::{Mix, Rehearsal};
 
@@ -14,8 +14,6 @@ const PLACEMENTS_PER_SECOND: f64 = 3000.0;
 const MOST_PLACEMENTS: usize = 200_000;
 /// With less than this to go, the search would take a good part of what it could save.
 const SHORTEST_LAYOUT: Seconds = Seconds(0.1);
-/// Slowdowns are noisy, so a less obvious plan must take at most this part of the time.
-const WORTHWHILE: f64 = 0.96;
 
 pub fn can_be_minded(batch: &Batch<'_>, length: Seconds) -> bool {
     (1..=MOST_TASKS).contains(&batch.waiting.len())
@@ -41,7 +39,12 @@ pub fn mind(
         let length = rehearse(batch, interference, layout, None, |_| {});
         Rating { length, guide: length }
     });
-    if best.1 < length * WORTHWHILE { best } else { (layout, length) }
+    let each = batch.tasks.iter().map(|task| task.expectation.uncertainty());
+    if best.1 * (1.0 + Uncertainty::of_sum(each).margin()) < length {
+        best
+    } else {
+        (layout, length)
+    }
 }
 
 /// With a `mix`, each start goes to the waiting task that best suits its neighbours.
