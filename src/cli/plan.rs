@@ -17,6 +17,7 @@ use crate::linux::machine::Machine;
 use crate::linux::resctrl::Resctrl;
 use crate::report::page::{Cast, Chronicle, Findings, commands};
 use crate::report::plan::PlanReport;
+use crate::report::words;
 use crate::sim;
 
 #[derive(clap::Args)]
@@ -54,7 +55,7 @@ pub fn plan<Answer>(
     listener: &mut Listener<'_>,
     read: impl FnOnce(&PlanReport<'_>) -> Result<Answer>,
 ) -> Result<Answer> {
-    arguments.scheduling.settings(Workload::Batch)?;
+    let settings = arguments.scheduling.settings(Workload::Batch)?;
     let cluster_file = arguments.cluster.iter().filter_map(Input::path);
     let page = arguments.page.check(arguments.scheduling.inputs().chain(cluster_file), listener)?;
     let mut setup = arguments.scheduling.load(listener)?;
@@ -71,7 +72,6 @@ pub fn plan<Answer>(
         }
     };
     let cluster = arguments.scheduling.fit(&mut setup.batch, nodes)?;
-    let settings = arguments.scheduling.settings_for(&setup.batch, Workload::Batch)?;
     let done = setup.resumption.done();
     let batch = &setup.batch;
     if arguments.cluster.is_some() && setup.trust == Trust::Given {
@@ -82,7 +82,7 @@ pub fn plan<Answer>(
         Knowledge::new(&batch.jobs, &batch.apps, &cluster, setup.measurements, setup.trust)
             .predictions();
     check_possible(batch, &cluster, &predictions)?;
-    check_policy(batch, &done, &cluster, &predictions, settings)?;
+    listener.warn_all(check_policy(batch, &done, &cluster, &predictions, settings)?);
     check_can_finish(batch, &cluster, &predictions, settings.hazard)?;
     warn_if_unsplit(batch, &cluster, &predictions, settings, obstacle.as_deref(), listener);
 
@@ -91,6 +91,13 @@ pub fn plan<Answer>(
         sim::plan_observed(&batch.jobs, &done, &cluster, &predictions, settings, |at, action| {
             actions.extend((page.is_some() && action.is_recorded()).then(|| (at, action.clone())))
         });
+    let missing = batch.jobs.len() - done.len() - stints.len();
+    if missing > 0 {
+        listener.warn(format!(
+            "{} would be skipped, for want of a node with a place",
+            words::count(missing, "job")
+        ));
+    }
     if let Some((page, rows)) = page {
         let findings = Findings::new((&batch.jobs, &batch.apps), &cluster, (&rows, setup.trust));
         let chronicle = Chronicle::new(Cast::of_batch(batch, &cluster), &actions);

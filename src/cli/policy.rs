@@ -3,12 +3,13 @@
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 
+use super::checks::check_flags;
 use super::matching::parse_threshold;
 use super::methods::one_of;
 use super::resilience::HazardArguments;
 use crate::formats::batch::product;
 use crate::formats::quantity::{parse_bytes, parse_seconds};
-use crate::model::{Bytes, Cluster, Cores, Hazard, Node, Objective, Seconds, Timeshare};
+use crate::model::{Bytes, Cluster, Cores, Hazard, Node, Objective, Seconds};
 use crate::policy::order::{Order, Passing};
 use crate::policy::pair::matching;
 use crate::policy::place::seating;
@@ -110,85 +111,13 @@ impl Pair {
 }
 
 /// What the policies are applied to.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Workload {
     /// Real commands.
     Live,
     Batch,
-    /// A batch with jobs that span nodes.
-    Spanning,
     Log,
 }
-
-/// When a combination is refused, why, and what to do.
-type Refusal = (fn(&Policy, Workload) -> bool, &'static str, &'static str);
-
-const REFUSALS: &[Refusal] = &[
-    (
-        |policy, _| policy.pair.0.is_some() && policy.place == Place::Exclusive,
-        "--pair puts two jobs on a node, and --place exclusive only one",
-        "leave out one of them",
-    ),
-    (
-        |policy, workload| policy.fractional && workload == Workload::Live,
-        "a real job cannot have a fraction of a core",
-        "leave out --fractional, or use it with `corun plan` or `corun simulate`",
-    ),
-    (
-        |policy, workload| policy.starts_together() && workload == Workload::Log,
-        "a log's jobs are rigid and wait in a line, so only --order and --place exclusive or shared apply",
-        "leave out the other policy flags, or simulate a job file",
-    ),
-    (
-        |policy, workload| policy.starts_together() && workload == Workload::Spanning,
-        "jobs that span nodes wait in a line, so only --order and --place exclusive or shared apply",
-        "leave out the other policy flags, or give the cluster larger nodes",
-    ),
-    (
-        |policy, _| policy.starts_together() && policy.order != Order::Auto,
-        "a named --order starts jobs one by one, while the other policies named here start all that fit at once",
-        "leave out --order: they take jobs in order of arrival",
-    ),
-    (
-        |policy, workload| {
-            policy.timeshare.is_some() && matches!(workload, Workload::Log | Workload::Spanning)
-        },
-        "a log's jobs, and jobs that span nodes, wait in a line for cores of their own",
-        "leave out --timeshare, or simulate such jobs with `corun coschedule`",
-    ),
-    (
-        |policy, workload| {
-            policy.timeshare.is_some_and(|settings| settings.method != Timeshare::Gang)
-                && workload != Workload::Live
-        },
-        "how jobs fare under --timeshare implicit, spin or block depends on their messages, which no table describes",
-        "use --timeshare gang here, or simulate the messages with `corun coschedule`",
-    ),
-    (
-        |policy, _| {
-            let divides = policy.starts_together() || policy.place == Place::Exclusive;
-            policy.timeshare.is_some() && (divides || policy.order != Order::Auto)
-        },
-        "--timeshare starts jobs on cores that are taken, while the other policies named here hand out free ones",
-        "leave out --timeshare, or the other policy flags",
-    ),
-    (
-        |policy, workload| {
-            policy.is_packed() && matches!(workload, Workload::Log | Workload::Spanning)
-        },
-        "a log's jobs, and jobs that span nodes, are rigid, so no cores can be moved among them",
-        "leave out --rebalance, or simulate a job file whose jobs have a `checkpoint`",
-    ),
-    (
-        |policy, _| {
-            let is_plain = policy.order == Order::Auto && policy.place == Place::Auto;
-            policy.is_packed()
-                && (!is_plain || policy.starts_together() || policy.timeshare.is_some())
-        },
-        "a published --rebalance runs jobs in packs of its own, which leaves nothing to the other policies named here",
-        "leave out --rebalance, or the other policy flags",
-    ),
-];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -237,6 +166,7 @@ pub struct Policy {
     pub timeshare: Option<TimeshareSettings>,
     pub rebalance: rebalance::Method,
     pub hazard: Hazard,
+    pub workload: Workload,
 }
 
 impl PolicyArguments {
@@ -261,12 +191,8 @@ impl PolicyArguments {
     /// Every combination that was named.
     pub fn policies(&self, workload: Workload) -> Result<Vec<Policy>> {
         let policies = self.combinations(workload);
-        let mut refusals = REFUSALS.iter();
-        match refusals.find(|(applies, ..)| policies.iter().any(|policy| applies(policy, workload)))
-        {
-            Some((_, cause, remedy)) => bail!("{cause}\n  help: {remedy}"),
-            None => Ok(policies),
-        }
+        policies.iter().try_for_each(|policy| check_flags(&policy.settings(), workload))?;
+        Ok(policies)
     }
 
     fn combinations(&self, workload: Workload) -> Vec<Policy> {
@@ -284,6 +210,7 @@ impl PolicyArguments {
             }),
             rebalance: self.rebalance[choice[6]],
             hazard: self.hazard.under(self.rebalance[choice[6]]),
+            workload,
             threshold: self.threshold,
             fractional: self.fractional,
             slots: self.jobs.filter(|&jobs| jobs > 0),
@@ -306,7 +233,7 @@ impl PolicyArguments {
 
     pub fn settings(&self, workload: Workload) -> Result<Settings> {
         match self.policies(workload)?.as_slice() {
-            [policy] => Ok(policy.settings(workload == Workload::Spanning)),
+            [policy] => Ok(policy.settings()),
             _ => bail!(
                 "jobs run under one method for each policy flag\n  help: compare several with `corun simulate`"
             ),
@@ -332,17 +259,9 @@ impl Policy {
         self.split != shares::Method::Auto || self.place.method().is_some() || self.pair.0.is_some()
     }
 
-    fn is_packed(self) -> bool {
-        self.rebalance.is_published()
-    }
-
-    fn starts_together(self) -> bool {
-        self.settings(false).starts_together()
-    }
-
-    /// A plan is for batches whose jobs each fit a node. Other work `needs_line`.
-    pub fn settings(self, needs_line: bool) -> Settings {
-        let line = self.order.rule().or(needs_line.then_some(Passing::ShortestFirst));
+    pub fn settings(self) -> Settings {
+        let is_log = self.workload == Workload::Log;
+        let line = self.order.rule().or(is_log.then_some(Passing::ShortestFirst));
         Settings {
             slots: self.slots,
             line,
@@ -360,6 +279,7 @@ impl Policy {
             timeshare: self.timeshare,
             rebalance: self.rebalance,
             hazard: self.hazard,
+            ramp_up: true,
             move_cost: Settings::USUAL_MOVE_COST,
             ..Settings::default()
         }

@@ -79,7 +79,6 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     };
     let crew = arguments.scheduling.nodes.enlist(&setup, agents)?;
     let cluster = arguments.scheduling.fit(&mut setup.batch, crew.nodes())?;
-    let settings = arguments.scheduling.settings_for(&setup.batch, Workload::Live)?;
 
     let measurements = std::mem::take(&mut setup.measurements);
     let batch = &setup.batch;
@@ -87,7 +86,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let predictions = knowledge.predictions();
     check_possible(batch, &cluster, &predictions)?;
     let done = setup.resumption.done();
-    check_policy(batch, &done, &cluster, &predictions, settings)?;
+    check_policy(batch, &done, &cluster, &predictions, settings)?.into_iter().for_each(say);
     // The failures of a real machine are only feared, so the jobs get their chance.
     check_can_finish(batch, &cluster, &predictions, settings.hazard).unwrap_or_else(say);
     warn_if_unsplit(
@@ -113,8 +112,9 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     // An allocation has the cores that Slurm counted, whatever the cpuset.
     let grows_to =
         if setup.slurm.is_some() { Cores::ZERO } else { arguments.scheduling.policy.most_cores() };
-    let settings = Settings { fail_fast: arguments.fail_fast, ramp_up: true, grows_to, ..settings };
-    let mut scheduler = Scheduler::new(&batch.jobs, &done, &cluster, predictions, settings);
+    let settings = Settings { fail_fast: arguments.fail_fast, grows_to, ..settings };
+    let mut scheduler = Scheduler::new(&cluster, predictions, settings)
+        .with_batch(batch.jobs.values().cloned(), &done);
     for (node, Arrival { conditions, .. }) in cluster.nodes.ids().zip(arrivals) {
         scheduler.handle(Seconds::ZERO, Event::NodeChanged { node, conditions });
     }

@@ -71,12 +71,6 @@ impl SchedulingArguments {
         Ok(Settings { seed: self.seed, ..self.policy.settings(workload)? })
     }
 
-    /// The same for a batch that has been fitted, in which jobs that span nodes need a line.
-    pub fn settings_for(&self, batch: &Batch, workload: Workload) -> Result<Settings> {
-        let spans_nodes = batch.jobs.values().any(Job::spans_nodes);
-        self.settings(if spans_nodes { Workload::Spanning } else { workload })
-    }
-
     pub fn inputs(&self) -> impl Iterator<Item = &Path> {
         self.batch.inputs().chain(self.data.iter().filter_map(Input::path))
     }

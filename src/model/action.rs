@@ -199,7 +199,7 @@ pub enum Status {
     Succeeded,
     Failed,
     TimedOut,
-    /// A job that it comes after did not succeed, or services left it no place.
+    /// A job that it comes after did not succeed, or no node had a place for it.
     Skipped,
     /// The run was stopped first.
     Cancelled,

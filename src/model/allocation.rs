@@ -75,6 +75,20 @@ impl Allocation {
         self.portion.unwrap_or(self.width.as_f64())
     }
 
+    pub fn held_on(&self, node: NodeId) -> Cores {
+        let further = self.further.iter().find(|&&(other, _)| other == node);
+        further.map_or(self.held, |&(_, cores)| cores)
+    }
+
+    /// The part of the job that is on `node`, which is one of its nodes.
+    pub fn part_on(&self, node: NodeId) -> f64 {
+        if self.further.is_empty() {
+            1.0
+        } else {
+            self.held_on(node).as_f64() / self.usable().as_f64()
+        }
+    }
+
     /// Each node, and the cores that the job works on there.
     pub fn shares(&self) -> impl Iterator<Item = (NodeId, Cores)> + '_ {
         let elsewhere: Cores = self.further.iter().map(|&(_, cores)| cores).sum();

@@ -5,12 +5,24 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Answer, AppId, AttemptId, Bytes, Cores, CpuSet, Interference, JobId, MachineId, NodeId,
-    Profile, Savings, Seconds, Topology,
+    Answer, AppId, AttemptId, Bytes, Cores, CpuSet, Interference, Job, JobId, MachineId, Node,
+    NodeId, Profile, Savings, Seconds, Topology,
 };
 
 #[derive(Clone, Debug)]
 pub enum Event {
+    /// New jobs, whose ids go on from those so far. They may come after earlier jobs and after each
+    /// other. An earlier run finished those that are `done`.
+    Submitted {
+        jobs: Vec<Job>,
+        done: Vec<JobId>,
+    },
+    /// No more jobs will be submitted.
+    InputClosed,
+    /// New nodes, whose ids go on from those so far.
+    Joined {
+        nodes: Vec<Node>,
+    },
     /// The attempt's last process is gone, or it could not be started.
     Ended {
         attempt: AttemptId,

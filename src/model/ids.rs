@@ -114,6 +114,11 @@ impl<I: DenseId, T> IdVec<I, T> {
         I::from_index(self.items.len() - 1)
     }
 
+    /// Takes over the vector itself if it has no items yet, which spares a large batch a copy.
+    pub fn append(&mut self, mut items: Vec<T>) {
+        if self.items.is_empty() { self.items = items } else { self.items.append(&mut items) }
+    }
+
     pub fn len(&self) -> usize {
         self.items.len()
     }
@@ -126,7 +131,7 @@ impl<I: DenseId, T> IdVec<I, T> {
         self.items.get_mut(id.index())
     }
 
-    pub fn ids(&self) -> impl DoubleEndedIterator<Item = I> + use<I, T> {
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = I> + Clone + use<I, T> {
         (0..self.items.len()).map(I::from_index)
     }
 

@@ -134,7 +134,7 @@ impl Job {
         self.particulars.as_ref()?.span
     }
 
-    /// Whether it may get cores on several nodes, which only a waiting line can arrange.
+    /// Whether it may get cores on several nodes.
     pub fn spans_nodes(&self) -> bool {
         self.demand.nodes != Some(NonZeroU32::MIN)
     }

@@ -60,10 +60,15 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn new(nodes: Vec<Node>) -> Self {
-        let mut machines = Names::default();
-        let kinds_of = |node: &Node| node.machines().map(|name| machines.intern(name)).collect();
-        let kinds = nodes.iter().map(kinds_of).collect();
-        Self { nodes: nodes.into(), machines, partitions: Names::default(), kinds }
+        let (machines, partitions, kinds) = Default::default();
+        let mut cluster = Self { nodes: IdVec::default(), machines, partitions, kinds };
+        nodes.into_iter().for_each(|node| _ = cluster.add(node));
+        cluster
+    }
+
+    pub fn add(&mut self, node: Node) -> NodeId {
+        self.kinds.push(node.machines().map(|name| self.machines.intern(name)).collect());
+        self.nodes.push(node)
     }
 
     pub fn cores(&self) -> Cores {

@@ -56,6 +56,8 @@ pub enum OrderReason {
     Continues,
     /// It crashed, or its hardware failed, and it goes on from what it had saved.
     Recovers,
+    /// The method in use found no place for it, so it starts by itself on an idle cluster.
+    Unplaced,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,6 +68,10 @@ pub enum WidthReason {
     Unknown,
     /// It was timed on more cores, and they would not end the batch sooner.
     Efficient,
+    /// It may not be any wider.
+    Widest,
+    /// It would reach its timeout on fewer cores.
+    InTime,
     /// No other job can use these cores.
     Spare,
     /// At its narrowest it would take this long, and hold up the batch.

@@ -93,6 +93,22 @@ impl<'batch> Task<'batch> {
         !has_cells && self.expectation.curve.is_some_and(|(curve, _)| curve.ignores_width())
     }
 
+    /// The narrowest width up to `most` at which it should end before its timeout. The margin is
+    /// smaller at the width at which it was last timed, and is given up if no width has it.
+    pub fn least_width_in_time(&self, most: Cores) -> Cores {
+        let widths = &self.job.widths;
+        let (Some(timeout), true) = (self.job.timeout, self.is_known()) else {
+            return widths.narrowest();
+        };
+        let is_in_time = |&width: &Cores| {
+            let margin = if self.expectation.timed_on == Some(width) { 1.05 } else { 1.3 };
+            self.seconds(width) * margin <= timeout
+        };
+        let fastest = || widths.up_to(most).min_by_key(|&width| self.seconds(width));
+        let saving = || fastest().filter(|&width| self.seconds(width) <= timeout);
+        widths.up_to(most).find(is_in_time).or_else(saving).unwrap_or(widths.narrowest())
+    }
+
     /// The widest within `limit` at which most of each core's time goes to useful work.
     pub fn efficient_width(&self, limit: Cores) -> Cores {
         const LEAST_EFFICIENCY: f64 = 0.6;

@@ -164,10 +164,13 @@ impl<'plan> PlanReport<'plan> {
             self.jobs.iter().any(|row| of(row) != of(&self.jobs[0]))
         };
         let is_split = self.jobs.iter().any(|row| row.mask.is_some() || row.cache_share.is_some());
-        let columns: [Column; 11] = [
+        let columns: [Column; 12] = [
             (true, "JOB", |row| words::label(row.name)),
             (true, "CORES", |row| {
                 row.core_share.map_or(row.cores.to_string(), |share| format!("{share:.2}"))
+            }),
+            (self.jobs.iter().any(|row| row.width > row.cores), "THREADS", |row| {
+                row.width.to_string()
             }),
             (self.has_several_nodes, "NODE", |row| words::label(row.node)),
             (!self.has_several_nodes, "CPUS", |row| {

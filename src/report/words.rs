@@ -105,6 +105,7 @@ pub fn reason<'name>(reason: Reason, name_of: impl Fn(JobId) -> &'name str) -> S
         OrderReason::Matched => "starts as it was matched".to_owned(),
         OrderReason::TakesTurns => "takes turns on its cores with any that share them".to_owned(),
         OrderReason::Continues => "goes on from its checkpoint".to_owned(),
+        OrderReason::Unplaced => "by itself, as the method in use found no place for it".to_owned(),
         OrderReason::Recovers => "goes on from its last checkpoint, after a crash".to_owned(),
         OrderReason::Retry => "tried again".to_owned(),
     };
@@ -112,6 +113,8 @@ pub fn reason<'name>(reason: Reason, name_of: impl Fn(JobId) -> &'name str) -> S
         WidthReason::Fixed => "its width is fixed".to_owned(),
         WidthReason::Unknown => "narrow, as it was never timed on more cores".to_owned(),
         WidthReason::Efficient => "narrow, as more cores would not end the batch sooner".to_owned(),
+        WidthReason::Widest => "as wide as it may be".to_owned(),
+        WidthReason::InTime => "wide, or it might reach its timeout".to_owned(),
         WidthReason::Spare => "wide, as no other job can use those cores".to_owned(),
         WidthReason::Urgent(narrow) => {
             format!("wide, or it would take about {narrow} and hold up the batch")

@@ -96,15 +96,14 @@ impl Scenario<'_> {
             arrival: (job.arrival - profiling).max(Seconds::ZERO),
             ..job.clone()
         };
-        let jobs = self.jobs.values().map(wait_less).collect();
         let settings = Settings {
             seed: noise.seed,
             move_cost: self.move_cost,
             migration_cost: Some(self.migration_cost),
             ..settings
         };
-        let scheduler =
-            Scheduler::new(&jobs, &self.left_out, self.cluster, knowledge.predictions(), settings);
+        let scheduler = Scheduler::new(self.cluster, knowledge.predictions(), settings)
+            .with_batch(self.jobs.values().map(wait_less), &self.left_out);
         let mut truth = Behaviour::new(self, self.jobs.ids().collect(), noise);
         let mut schedule = Schedule::new(self.jobs.len(), profiling);
         let (failures, hazard) = (Some((self.failures, self.cluster)), settings.hazard);
@@ -163,13 +162,9 @@ impl Scenario<'_> {
                 Knowledge::new(self.jobs, self.apps, &one_node, rows.clone(), Trust::Learned);
             let Some(trial) = profiler.next(knowledge.slowdowns(), spent) else { break };
             let (jobs, originals) = trial.jobs(self.jobs, profiler.budget() - spent);
-            let scheduler = Scheduler::new(
-                &jobs,
-                &[],
-                &one_node,
-                knowledge.curves(),
-                Settings::trial(trial.ways),
-            );
+            let scheduler =
+                Scheduler::new(&one_node, knowledge.curves(), Settings::trial(trial.ways))
+                    .with_batch(jobs.values().cloned(), &[]);
             let mut truth = Behaviour::new(
                 self,
                 originals.clone(),

@@ -9,7 +9,7 @@ use crate::scheduler::Scheduler;
 /// Runs until every job has a verdict, and passes each action to `sink` with its time. The sink may
 /// add news for the scheduler.
 pub fn simulate(
-    mut scheduler: Scheduler<'_>,
+    mut scheduler: Scheduler,
     truth: &mut impl Truth,
     physics: Physics<'_>,
     mut sink: impl FnMut(Seconds, Action, &mut Vec<Event>),

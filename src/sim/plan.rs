@@ -11,7 +11,7 @@ use crate::model::{
     IdVec, Interference, Job, JobId, NodeId, Predictions, Reason, Seconds,
 };
 use crate::policy::order::{Task, guess_unknown_times};
-use crate::scheduler::{Scheduler, Settings, WayRule};
+use crate::scheduler::{Driver, Scheduler, Settings};
 
 /// One job's place in a plan.
 #[derive(Clone, Debug)]
@@ -118,8 +118,6 @@ pub fn plan_observed(
     settings: Settings,
     mut observe: impl FnMut(Seconds, &Action),
 ) -> Vec<Stint> {
-    let jobs: IdVec<JobId, Job> =
-        jobs.values().map(|job| Job { timeout: None, ..job.clone() }).collect();
     let machine = cluster.machine_of(NodeId(0));
     let mut tasks: Vec<Task<'_>> =
         jobs.iter().map(|(id, job)| Task::new(id, job, predictions.expect(job, machine))).collect();
@@ -129,8 +127,9 @@ pub fn plan_observed(
     let mut truth = AsPredicted { tasks, predictions, cluster, hazard, is_intricate, first_losses };
 
     let mut stints: Vec<Stint> = Vec::new();
-    let settings = Settings { ways: WayRule::Kept, ..settings };
-    let scheduler = Scheduler::new(&jobs, done, cluster, predictions.clone(), settings);
+    let settings = Settings { driver: Driver::Plan, ..settings };
+    let scheduler = Scheduler::new(cluster, predictions.clone(), settings)
+        .with_batch(jobs.values().cloned(), done);
     let mut running = BTreeMap::new();
     simulate(scheduler, &mut truth, Physics { hazard, ..Physics::default() }, |now, action, _| {
         observe(now, &action);

@@ -16,7 +16,7 @@ use crate::model::{
     Interference, Job, JobId, Log, LoggedJob, MachineId, NodeId, Predictions, Seconds, Widths,
 };
 use crate::policy::place::{Floor, Shape};
-use crate::scheduler::{Scheduler, Settings};
+use crate::scheduler::{Driver, Scheduler, Settings};
 
 pub struct Replay<'log> {
     pub log: &'log Log,
@@ -87,23 +87,19 @@ impl Replay<'_> {
         noise: Noise,
         observer: Observer<'_>,
     ) -> (Schedule, Summary) {
-        let jobs: IdVec<JobId, Job> = self
-            .log
-            .jobs
-            .iter()
-            .enumerate()
-            .map(|(index, logged)| job(logged, self.app(index, noise.seed)))
-            .collect();
+        let apps: IdVec<JobId, AppId> =
+            (0..self.log.jobs.len()).map(|index| self.app(index, noise.seed)).collect();
+        let jobs = self.log.jobs.iter().zip(apps.values()).map(|(logged, &app)| job(logged, app));
+        let settings = Settings { driver: Driver::Replay, ..settings };
         let known = self.sharing.map(|sharing| sharing.known.clone()).unwrap_or_default();
-        let scheduler =
-            Scheduler::new(&jobs, &[], self.cluster, known, Settings { replay: true, ..settings });
+        let scheduler = Scheduler::new(self.cluster, known, settings).with_batch(jobs, &[]);
         let mut truth = AsLogged {
             replay: self,
-            jobs: &jobs,
+            apps: &apps,
             machines: self.cluster.machines_by_node(),
             noise,
         };
-        let mut schedule = Schedule::new(jobs.len(), Seconds::ZERO);
+        let mut schedule = Schedule::new(apps.len(), Seconds::ZERO);
         let (failures, hazard) = (Some((self.failures, self.cluster)), settings.hazard);
         let physics =
             Physics { one_at_a_time: true, failures, hazard, noise, ..Physics::default() };
@@ -125,11 +121,7 @@ impl Replay<'_> {
                 is_service: false,
                 missed: None,
                 user: logged.user.index(),
-                app: if self.sharing.is_some() {
-                    jobs[id].app.index()
-                } else {
-                    logged.program.index()
-                },
+                app: if self.sharing.is_some() { apps[id].index() } else { logged.program.index() },
             }
         });
         let summary = Summary::new(fates, &schedule, self.cluster.cores());
@@ -149,14 +141,14 @@ impl Replay<'_> {
 
 struct AsLogged<'run> {
     replay: &'run Replay<'run>,
-    jobs: &'run IdVec<JobId, Job>,
+    apps: &'run IdVec<JobId, AppId>,
     machines: IdVec<NodeId, MachineId>,
     noise: Noise,
 }
 
 impl Truth for AsLogged<'_> {
     fn app(&self, job: JobId) -> AppId {
-        self.jobs[job].app
+        self.apps[job]
     }
 
     fn phase(&mut self, attempt: AttemptId, number: usize, allocation: &Allocation) -> Option<Leg> {

@@ -94,7 +94,10 @@ fn what_has_no_effect_is_pointed_out() {
     ] {
         user.type_in(line).exits(0).says(warning);
     }
-    assert_eq!(user.type_in("plan jobs.toml --slice 1s --timeshare gang").exits(0).errors, "");
+    assert_eq!(
+        user.type_in("plan jobs.toml --slice 1s --timeshare gang").exits(0).errors,
+        "corun: --timeshare starts jobs on cores that are taken, which turns off moving idle cores to busy jobs\n"
+    );
 }
 
 #[test]

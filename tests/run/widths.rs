@@ -145,3 +145,69 @@ fn one_job_at_a_time_follows_the_list_whatever_is_known() {
         assert_eq!(column(&plan, "name"), "a b d e c");
     }
 }
+
+fn makespan(user: &User, flags: &str) -> f64 {
+    number(
+        &user.json(&format!("plan jobs.toml --cluster node.toml --data times.csv {flags}"))["makespan"],
+    )
+}
+
+#[test]
+fn cores_that_cost_nothing_are_not_used_past_the_peak() {
+    let user = user_with(16);
+    user.write("times.csv", table([(1, 12.0), (6, 3.7), (16, 5.8)]));
+    user.write("jobs.toml", sims(3, ""));
+    for flags in ["-j 1", "--place exclusive", "--memory 40G --max-memory 64G"] {
+        assert!(makespan(&user, flags) <= 3.0 * 3.7 + 1e-9, "{flags}");
+    }
+}
+
+#[test]
+fn on_several_nodes_the_plan_does_not_lose_to_a_fixed_width() {
+    let user = User::new();
+    user.write("node.toml", "[[node]]\nname = 'node'\ncount = 3\ncores = 16\n");
+    user.write("times.csv", amdahl(300.0, 0.03, 16));
+    for count in [2, 4, 5, 7, 10] {
+        user.write("jobs.toml", sims(count, ""));
+        let fixed = [3, 4, 5, 8, 16].map(|cores| makespan(&user, &format!("--cores {cores}")));
+        let (best, planned) =
+            (fixed.into_iter().fold(f64::INFINITY, f64::min), makespan(&user, ""));
+        assert!(planned <= best * 1.02, "{count} jobs: {planned} against {best}");
+    }
+}
+
+#[test]
+fn no_width_is_planned_or_tried_at_which_a_job_would_time_out() {
+    let user = user_with(128);
+    user.write("times.csv", amdahl(300.0, 0.03, 128));
+    user.write("jobs.toml", sims(7, "timeout = 30"));
+    let line = "simulate jobs.toml --cluster node.toml --truth times.csv --data times.csv --runs 3";
+    let result = user.json(line);
+    assert!(
+        result["runs"].as_array().unwrap().iter().all(|run| run["over_limit"] == 0.0),
+        "{result}"
+    );
+    user.write("jobs.toml", sims(400, "timeout = 100"));
+    let job = first_job(&user, "--data times.csv");
+    assert!(
+        number(&job["seconds"]) < 100.0 && job["reason"].to_string().contains("timeout"),
+        "{job}"
+    );
+}
+
+#[test]
+fn a_job_alone_on_a_machine_is_not_called_stretched() {
+    let user = user_with(48);
+    user.write("jobs.toml", sims(1, ""));
+    let job = first_job(&user, "");
+    assert_eq!(job["cores"], job["width"]);
+}
+
+#[test]
+fn a_row_cannot_have_held_more_cores_than_it_had_threads() {
+    let user = User::new();
+    for row in ["sim,8,9,1", "sim,,2,1"] {
+        user.write("times.csv", format!("app,cores,held,seconds\n{row}\n"));
+        assert!(user.refusal("data import times.csv").contains("held"));
+    }
+}

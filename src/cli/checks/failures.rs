@@ -5,7 +5,6 @@ use anyhow::{Result, bail};
 use crate::formats::batch::Batch;
 use crate::model::{Checkpointing, Cluster, Cores, Hazard, Job, Predictions, Seconds};
 use crate::report::words;
-use crate::scheduler::Settings;
 
 /// A job that is expected to take this many times as long as without failures is taken never to finish.
 const HOPELESS: f64 = 1000.0;
@@ -54,15 +53,4 @@ pub fn check_can_finish(
         ),
         format!("{remedy}, or check --mtbf, which is for one core"),
     ))
-}
-
-pub fn check_packs(batch: &Batch, settings: Settings) -> Result<()> {
-    let is_packed = settings.rebalance.is_published();
-    match batch.jobs.iter().find(|(_, job)| is_packed && job.is_protected()) {
-        Some((job, _)) => bail!(batch.specs[job].origin.error(
-            "a service, or a job with a target, cannot run in a pack",
-            "use --rebalance auto",
-        )),
-        None => Ok(()),
-    }
 }

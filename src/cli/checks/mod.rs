@@ -5,12 +5,14 @@ mod apps;
 mod failures;
 mod placement;
 mod services;
+mod support;
 
 use anyhow::{Result, bail};
 
 pub use self::apps::{check_apps_are_known, warn_of_misspelt_apps};
 pub use self::failures::{check_can_finish, is_hopeless};
 pub use self::placement::{apps_without_model, check_machines};
+pub use self::support::check_flags;
 use super::Listener;
 use crate::formats::batch::Batch;
 use crate::model::{Cache, Cluster, Cores, Job, JobId, Predictions, Seconds, Widths};
@@ -51,31 +53,21 @@ pub fn check_possible(batch: &Batch, cluster: &Cluster, predictions: &Prediction
     Ok(())
 }
 
-/// `left_out` are the jobs that will not be run.
+/// `left_out` are the jobs that will not be run. Returns a warning of what the flags turn off.
 pub fn check_policy(
     batch: &Batch,
     left_out: &[JobId],
     cluster: &Cluster,
     predictions: &Predictions,
     settings: Settings,
-) -> Result<()> {
-    check_turns(batch, settings)?;
-    failures::check_packs(batch, settings)?;
+) -> Result<Option<String>> {
+    let warning = support::check_features(batch, left_out, cluster, predictions, &settings)?;
     services::check_services(batch, cluster, settings)?;
     check_cache_sizes(batch, cluster)?;
     placement::check_breakdowns(batch, settings)?;
     check_all_fit_at_once(batch, cluster, predictions, settings)?;
-    services::check_places_left(batch, left_out, cluster, predictions, settings)
-}
-
-fn check_turns(batch: &Batch, settings: Settings) -> Result<()> {
-    match batch.jobs.iter().find(|(_, job)| job.is_protected() && settings.timeshare.is_some()) {
-        Some((job, _)) => bail!(batch.specs[job].origin.error(
-            "a service, or a job with a target, needs cores of its own",
-            "leave out --timeshare",
-        )),
-        None => Ok(()),
-    }
+    services::check_places_left(batch, left_out, cluster, predictions, settings)?;
+    Ok(warning)
 }
 
 fn check_cache_sizes(batch: &Batch, cluster: &Cluster) -> Result<()> {

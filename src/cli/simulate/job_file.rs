@@ -21,7 +21,7 @@ use crate::formats::schedule::Row;
 use crate::learn::{Knowledge, Trust};
 use crate::linux::machine::Machine;
 use crate::linux::resctrl::Resctrl;
-use crate::model::{Cluster, IdVec, Job, JobId, Names, Status, UserId, Widths};
+use crate::model::{Cluster, IdVec, JobId, Names, Status, UserId, Widths};
 use crate::policy::place::{Floor, Shape};
 use crate::report::page::{Cast, Chronicle, Findings, commands};
 use crate::report::remedies::steps;
@@ -126,39 +126,39 @@ pub fn simulate(
         check_possible(&batch, &cluster, &scenario.truth)?;
     }
 
-    let spans_nodes = batch.jobs.values().any(Job::spans_nodes);
-    let workload = if spans_nodes { Workload::Spanning } else { Workload::Batch };
-    let policies = arguments.policies(workload, &failures, &cluster)?;
+    let policies = arguments.policies(Workload::Batch, &failures, &cluster)?;
     let count = batch.jobs.len() - left_out.len();
     ensure!(
         count > 0,
         "every job is larger than the machine\n  help: describe a larger one with --processors or --cluster"
     );
+    let mut warnings = BTreeSet::new();
     for policy in &policies {
-        check_policy(
+        warnings.extend(check_policy(
             &batch,
             &scenario.left_out,
             &cluster,
             &scenario.truth,
-            policy.settings(spans_nodes),
-        )?;
+            policy.settings(),
+        )?);
         if arguments.has_random_failures() {
             check_can_finish(&batch, &cluster, &scenario.truth, policy.hazard)?;
         }
     }
+    listener.warn_all(warnings);
     if let Some(policy) = policies.iter().max_by_key(|policy| policy.is_named()) {
         warn_if_unsplit(
             &batch,
             &cluster,
             &scenario.truth,
-            policy.settings(false),
+            policy.settings(),
             obstacle.as_deref(),
             listener,
         );
     }
     let outcomes =
         run_all(arguments, &policies, (count, false), listener, |policy, noise, observer| {
-            scenario.run(policy.settings(spans_nodes), noise, observer)
+            scenario.run(policy.settings(), noise, observer)
         })?;
     warn_if_too_late(&failures, &outcomes.summaries, listener);
     if let Some(schedule) = &outcomes.schedule {

@@ -100,7 +100,7 @@ pub fn simulate(
         &policies,
         (log.jobs.len(), is_drawn),
         listener,
-        |policy, noise, observer| replay.run(policy.settings(true), noise, observer),
+        |policy, noise, observer| replay.run(policy.settings(), noise, observer),
     )?;
     warn_if_too_late(&failures, &outcomes.summaries, listener);
     if let Some(schedule) = &outcomes.schedule {
@@ -142,7 +142,7 @@ pub fn simulate(
                     let observer =
                         Observer { keeps_nodes: false, keeps_actions: false, on_progress: &|_| {} };
                     Replay { log: recorded, sharing: None, failures: &Failures::None, ..replay }
-                        .run(baseline.settings(true), Noise::default(), observer)
+                        .run(baseline.settings(), Noise::default(), observer)
                         .1
                 }
             };

@@ -136,6 +136,10 @@ impl Table<'_> {
                 |held| held >= 1.0 && held.is_finite(),
             )?,
         };
+        if measurement.held > measurement.cores.map(Cores::as_f64) {
+            let remedy = "give the job's threads as `cores`, or leave `held` empty";
+            return Err(self.error(row, Column::Held, "is more than the row's `cores`", remedy));
+        }
         // corun's own rows may show a job's habits and no time. In other rows that is a slip.
         let Measurement { seconds, job, load, room, peak_memory, .. } = measurement;
         let is_timed = self.positions[Column::Seconds as usize].is_some();

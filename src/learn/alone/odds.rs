@@ -81,18 +81,11 @@ pub fn blurred(odds: &Odds) -> Odds {
 }
 
 /// What equally likely beliefs come to. Its centre is that of their middle half, because the few that
-/// foresee a collapse should widen it and not move it. Each counts by its speed, which makes the
-/// relative error of the centre least.
+/// foresee a collapse should widen it and not move it.
 pub fn mixture(beliefs: &[Belief]) -> Belief {
     let mut means = Vec::from_iter(beliefs.iter().map(|belief| belief.mean));
     means.sort_unstable_by(f64::total_cmp);
-    let speeds = Vec::from_iter(means.iter().map(|mean| (means[0] - mean).exp()));
-    let (total, mut passed, mut centre) = (speeds.iter().sum::<f64>(), 0.0_f64, 0.0);
-    for (mean, speed) in means.iter().zip(speeds) {
-        let before: f64 = passed;
-        passed += speed / total;
-        centre += 2.0 * mean * (passed.clamp(0.25, 0.75) - before.clamp(0.25, 0.75));
-    }
+    let centre = mean(&means[means.len() / 4..means.len() - means.len() / 4]);
     let squares = beliefs.iter().map(|belief| (belief.mean - centre).powi(2) + belief.variance());
     Belief::with_variance(centre, mean(squares))
 }

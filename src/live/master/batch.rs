@@ -102,7 +102,7 @@ impl Purpose for BatchRun<'_> {
 }
 
 impl BatchRun<'_> {
-    pub fn run(mut self, scheduler: Scheduler<'_>, mut master: Master) -> io::Result<Ending> {
+    pub fn run(mut self, scheduler: Scheduler, mut master: Master) -> io::Result<Ending> {
         let mut drives = [Drive::new(scheduler, &mut self, None)];
         master.drive(&mut drives)?;
         let [Drive { cut, .. }] = drives;

@@ -22,7 +22,7 @@ use crate::scheduler::Scheduler;
 const DOUBT: Duration = Duration::from_millis(300);
 
 pub struct Drive<'run> {
-    scheduler: Scheduler<'run>,
+    scheduler: Scheduler,
     pub(super) purpose: &'run mut dyn Purpose,
     /// The fleet's node that is the scheduler's only one. `None` if they have the same.
     only: Option<NodeId>,
@@ -66,11 +66,7 @@ impl Attempt {
 }
 
 impl<'run> Drive<'run> {
-    pub fn new(
-        scheduler: Scheduler<'run>,
-        purpose: &'run mut dyn Purpose,
-        only: Option<NodeId>,
-    ) -> Self {
+    pub fn new(scheduler: Scheduler, purpose: &'run mut dyn Purpose, only: Option<NodeId>) -> Self {
         let (attempts, doubts, remarks, length, cut) = Default::default();
         Self {
             scheduler,

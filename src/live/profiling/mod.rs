@@ -170,7 +170,7 @@ impl<'batch> Session<'batch> {
             let (curves, settings) =
                 (fit.known[booking.team].1.clone(), Settings::trial(booking.trial.ways));
             let mut drive = Drive::new(
-                Scheduler::new(jobs, &[], cluster, curves, settings),
+                Scheduler::new(cluster, curves, settings).with_batch(jobs.values().cloned(), &[]),
                 run,
                 Some(booking.node),
             );

@@ -29,6 +29,8 @@ pub struct Ramps {
     by_app: BTreeMap<AppId, Ramp>,
     /// The apps that have proved small. Each that proves large halves the count.
     small_apps: u32,
+    /// The apps whose headroom [`Self::age`] has yet to melt.
+    melting: Vec<AppId>,
 }
 
 #[derive(Clone, Debug)]
@@ -71,7 +73,24 @@ impl Ramps {
 
     pub fn note_start(&mut self, app: AppId, node_memory: Bytes, now: Seconds) {
         let ramp = self.by_app.entry(app).and_modify(|ramp| ramp.is_first = false);
-        ramp.or_insert_with(|| Ramp::new(node_memory, now));
+        ramp.or_insert_with(|| {
+            self.melting.push(app);
+            Ramp::new(node_memory, now)
+        });
+    }
+
+    /// Melts each app's headroom as if its jobs had been seen to stay small until `now`.
+    pub fn age(&mut self, now: Seconds) {
+        for app in std::mem::take(&mut self.melting) {
+            self.observe(app, now, Seconds::NEVER, Bytes::ZERO);
+            if self.by_app[&app].headroom > Bytes::mebibytes(1) {
+                self.melting.push(app);
+            }
+        }
+    }
+
+    pub fn is_melting(&self) -> bool {
+        !self.melting.is_empty()
     }
 
     /// One of the app's jobs holds `memory`, and was last seen `span` ago. Growth counts only beyond

@@ -33,6 +33,11 @@ impl Reservation {
         Self { start, spare: available.saturating_sub(needed) }
     }
 
+    /// For a start that was worked out over several nodes.
+    pub fn at(start: Seconds, spare: Cores) -> Self {
+        Self { start, spare }
+    }
+
     /// Whether a job may hold `cores` until `end`. If it may, they are counted as taken.
     /// No core is ever kept idle for a start that cannot be foreseen.
     pub fn admit(&mut self, cores: Cores, end: Seconds) -> bool {

@@ -98,6 +98,13 @@ impl Line {
         self.reconsider();
     }
 
+    /// Takes back the latest departure, which could not start after all.
+    pub fn put_back(&mut self, ticket: Ticket, due: Seconds) {
+        self.release(ticket.job, due);
+        self.waiting.push_front(ticket);
+        self.partitions.clear();
+    }
+
     pub fn reconsider(&mut self) {
         self.lanes.clear();
         self.misfits.clear();

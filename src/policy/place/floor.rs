@@ -146,6 +146,12 @@ impl Floor {
         }
     }
 
+    /// Takes in the nodes of `cluster` that are new, as empty ones.
+    pub fn extend(&mut self, cluster: &Cluster) {
+        let before = std::mem::replace(self, Self::new(cluster, self.exclusive));
+        before.free.iter().for_each(|(node, &free)| self.set(node, free));
+    }
+
     pub fn free(&self) -> &IdVec<NodeId, Room> {
         &self.free
     }

@@ -150,9 +150,9 @@ impl Rig {
     }
 
     pub fn run(&self) -> Run {
-        let cluster = self.cluster();
         let mut scheduler =
-            Scheduler::new(&self.jobs, &[], &cluster, self.predictions.clone(), self.settings);
+            Scheduler::new(&self.cluster(), self.predictions.clone(), self.settings)
+                .with_batch(self.jobs.values().cloned(), &[]);
         let (mut run, mut processes) = (Run::default(), BTreeMap::new());
         for step in 0..100_000 {
             let now = f64::from(step) * STEP;

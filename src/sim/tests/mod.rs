@@ -1,3 +1,4 @@
+mod disciplines;
 mod neighbours;
 mod replay;
 

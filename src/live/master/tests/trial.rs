@@ -72,8 +72,8 @@ impl Trial {
     fn run_with(&self, lease: Lease) -> Record {
         make_room_for(MOST_AGENTS);
         let cluster = Cluster::new(self.sizes.iter().enumerate().map(node).collect());
-        let scheduler =
-            Scheduler::new(&self.jobs, &[], &cluster, Predictions::default(), self.settings);
+        let scheduler = Scheduler::new(&cluster, Predictions::default(), self.settings)
+            .with_batch(self.jobs.values().cloned(), &[]);
         let (crowd, links) = Crowd::new(&self.dooms, lease, self.seed);
         let crowd = thread::spawn(|| crowd.serve());
         let mut master = Master {

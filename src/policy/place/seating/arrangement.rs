@@ -204,7 +204,8 @@ impl<'plan> Arrangement<'plan> {
         let memory: Bytes = guests.iter().map(|&guest| entrants[guest].memory).sum();
         // On an empty node waiting cannot help, whatever other people's work has left of it.
         let count = host.residents.len() + guests.len();
-        if guests.len() > host.slots || memory > host.memory && count > 1 {
+        let is_too_small = guests.iter().any(|&guest| entrants[guest].least_memory > host.size);
+        if is_too_small || guests.len() > host.slots || memory > host.memory && count > 1 {
             return None;
         }
         let mut company: SmallVec<[Resident; MOST_PLAYED_OUT]> =

@@ -36,7 +36,9 @@ pub struct Site {
 /// A node. Its jobs are neighbours, whichever site they are on.
 #[derive(Clone, Debug)]
 pub struct Host {
+    /// The memory that it has left, and that it has in all.
     pub memory: Bytes,
+    pub size: Bytes,
     /// How many more jobs it takes.
     pub slots: usize,
     pub residents: SmallVec<[Resident; 2]>,
@@ -73,6 +75,8 @@ pub struct Entrant<'plan> {
     /// The cores that it cannot start without.
     pub least: Cores,
     pub memory: Bytes,
+    /// A smaller host will not do, even if it is empty.
+    pub least_memory: Bytes,
     /// The only kind of core that it may start on.
     pub machine: Option<MachineId>,
 }

@@ -102,6 +102,7 @@ impl Case {
                 widths: Widths::exactly(Cores::ONE),
                 least: Cores::ONE,
                 memory: Bytes::ZERO,
+                least_memory: Bytes::ZERO,
                 machine: None,
             }
         }));
@@ -111,7 +112,12 @@ impl Case {
             free: Cores(2),
             cache: Cache::Shared,
         };
-        let host = Host { memory: Bytes::UNLIMITED, slots: usize::MAX, residents: SmallVec::new() };
+        let host = Host {
+            memory: Bytes::UNLIMITED,
+            size: Bytes::UNLIMITED,
+            slots: usize::MAX,
+            residents: SmallVec::new(),
+        };
         let (sites, hosts) = (Vec::from_iter((0..self.hosts).map(site)), vec![host; self.hosts]);
         best_sites(&Problem {
             sites: &sites,

@@ -1,8 +1,10 @@
 //! The unfinished jobs as the planner sees them: what each must have, and what it may choose from.
 
+use std::collections::BTreeMap;
+
 use smallvec::SmallVec;
 
-use crate::model::{Bytes, Cores, Habits, Seconds};
+use crate::model::{Bytes, Cores, Curve, Habits, Seconds, Widths};
 use crate::policy::Task;
 use crate::policy::order::Ranking;
 
@@ -12,6 +14,9 @@ pub struct Capacity {
     /// The most cores that one job can get.
     pub widest: Cores,
     pub memory: Bytes,
+    pub nodes: usize,
+    /// The most memory that one job can get.
+    pub node_memory: Bytes,
     /// The most jobs at once.
     pub slots: Option<u32>,
 }
@@ -36,6 +41,8 @@ pub struct Underway {
 #[derive(Clone, Copy)]
 pub struct Base {
     pub width: Cores,
+    /// On fewer cores it might reach its timeout.
+    pub least: Cores,
     /// The cores that it keeps from other jobs in any case, through its memory or its slot.
     share: Cores,
     /// The cores that its threads need, whatever it is told.
@@ -68,10 +75,14 @@ impl<'plan> Batch<'plan> {
         capacity: Capacity,
     ) -> Self {
         let memory_part = |task: &Task<'_>| {
-            task.job
-                .memory
-                .or(task.expectation.habits.peak_memory)
-                .map_or(0.0, |memory| memory / capacity.memory)
+            let memory =
+                task.job.memory.or(task.expectation.habits.peak_memory).unwrap_or_default();
+            if capacity.nodes == 1 || task.job.spans_nodes() || memory == Bytes::ZERO {
+                return memory / capacity.memory;
+            }
+            // What is left over on one node is of no use on another.
+            let on_a_node = (capacity.node_memory / memory).floor().max(1.0);
+            capacity.node_memory / capacity.memory / on_a_node
         };
         // Memory leaves cores idle only if the batch as a whole runs out of it before it runs out of cores.
         let excess = |task: &Task<'_>| {
@@ -80,6 +91,7 @@ impl<'plan> Batch<'plan> {
         };
         let short_of_memory = tasks.iter().map(excess).sum::<f64>() > 0.0;
 
+        let mut fastest = FastestWidths::default();
         let base = |task: &Task<'_>| {
             let by_memory =
                 if short_of_memory { (1.0 / memory_part(task)) as u32 } else { u32::MAX };
@@ -89,13 +101,12 @@ impl<'plan> Batch<'plan> {
             let thrifty = thrifty.unwrap_or(task.job.widths.narrowest());
             let widest = task.job.widths.widest_within(capacity.widest).unwrap_or(thrifty);
             let limit = if can_widen(task) { widest } else { thrifty };
-            let free_of_charge = task.job.widths.widest_within(share.min(limit));
-            let free_of_charge = free_of_charge
-                .filter(|&width| width > thrifty && task.seconds(width) < task.seconds(thrifty));
-            let width = free_of_charge.unwrap_or(thrifty);
+            let least = task.least_width_in_time(limit);
+            // The cores of its share cost nothing more.
+            let width = fastest.between(task, thrifty, share.min(limit)).max(least);
             let Habits { room, extra_threads: extra, .. } = task.expectation.habits;
             let room = room.unwrap_or_default();
-            Base { width, share, room, extra, sleeps: task.expectation.sleeps(), limit }
+            Base { width, least, share, room, extra, sleeps: task.expectation.sleeps(), limit }
         };
         let mut dependents = vec![SmallVec::new(); tasks.len()];
         for (task, index) in tasks.iter().zip(0..) {
@@ -112,15 +123,21 @@ impl<'plan> Batch<'plan> {
         let own = match self.underway[index] {
             Some(underway) => underway.held,
             None if base.sleeps => Cores::ZERO,
+            None if self.tasks[index].job.spans_nodes() => width.min(self.capacity.cores),
             None => (width + base.extra).max(base.room).min(self.capacity.widest),
         };
-        own.max(base.share)
+        let widest = self.capacity.widest;
+        if self.capacity.nodes == 1 || own == Cores::ZERO || own > widest {
+            return own.max(base.share);
+        }
+        // Of jobs that are as wide, only so many fit on a node, and the rest of its cores stay idle.
+        Cores(widest.0 / (widest.0 / own.0)).max(base.share)
     }
 
     /// The width nearest to `wanted` from below that the task may have.
     pub fn width_within(&self, index: usize, wanted: Cores) -> Cores {
         let (widths, base) = (&self.tasks[index].job.widths, &self.bases[index]);
-        widths.widest_within(wanted.min(base.limit)).unwrap_or(widths.narrowest())
+        widths.widest_within(wanted.min(base.limit)).unwrap_or(base.least).max(base.least)
     }
 
     /// The next width worth trying: every one up to 32, and steps of a sixteenth above that.
@@ -134,6 +151,27 @@ impl<'plan> Batch<'plan> {
     pub fn choices(&self, index: usize) -> impl Iterator<Item = Cores> {
         let first = Some(self.bases[index].width);
         std::iter::successors(first, move |&width| self.next_width(index, width))
+    }
+}
+
+/// Remembers the answer for each curve, since the jobs of a large batch have few between them.
+#[derive(Default)]
+struct FastestWidths(BTreeMap<(*const Curve, Cores), (Widths, Cores)>);
+
+impl FastestWidths {
+    /// The task's fastest width from `least` to `most`, or else `least`.
+    fn between(&mut self, task: &Task<'_>, least: Cores, most: Cores) -> Cores {
+        if most <= least {
+            return least;
+        }
+        let (key, widths) = ((std::ptr::from_ref(task.curve().0), most), &task.job.widths);
+        if let Some(&(_, width)) = self.0.get(&key).filter(|(known, _)| known == widths) {
+            return width;
+        }
+        let choices = widths.up_to(most).filter(|&width| width >= least);
+        let width = choices.min_by_key(|&width| task.seconds(width)).unwrap_or(least);
+        self.0.insert(key, (widths.clone(), width));
+        width
     }
 }
 

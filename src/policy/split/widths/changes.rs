@@ -11,6 +11,8 @@ use crate::model::{AppId, Cores};
 #[derive(Clone, Copy)]
 pub enum Change {
     Fill,
+    /// Gives each stretched task a core for each of its threads.
+    Unstretch,
     Misfit(Misfit),
     /// To so many threads for each core.
     Stretch(u32),
@@ -49,6 +51,14 @@ impl Changes<'_> {
             Change::Misfit(misfit) => Layout { misfit, ..layout.clone() },
             Change::Stretch(factor) => self.stretched(layout, factor, 0),
             Change::StretchLast(factor) => self.stretched(layout, factor, last),
+            Change::Unstretch => {
+                let widths = layout
+                    .widths
+                    .iter()
+                    .zip(&layout.threads)
+                    .map(|(&cores, &threads)| cores.max(threads));
+                Layout::new(layout.order.clone(), widths.collect(), layout.misfit)
+            }
             Change::Fill => self.filled(layout),
             Change::Scale(group, factor) => {
                 let mut changed = layout.clone();
@@ -96,7 +106,10 @@ impl Changes<'_> {
                 .map(|factor| self.batch.width_within(task, Cores(width.0.saturating_mul(factor))));
             let fastest =
                 factors.chain([width]).min_by_key(|&it| (self.scenarios.typical(task, it), it));
-            if self.may_stretch && self.batch.tasks[task].may_stretch() {
+            // Stretching costs time that a job near its timeout does not have.
+            let is_tight =
+                self.batch.bases[task].least > self.batch.tasks[task].job.widths.narrowest();
+            if self.may_stretch && self.batch.tasks[task].may_stretch() && !is_tight {
                 stretched.threads[task] =
                     fastest.filter(|&threads| threads > width).unwrap_or_default();
             }

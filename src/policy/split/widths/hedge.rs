@@ -142,9 +142,9 @@ impl<'plan, 'player> Hedge<'plan, 'player> {
     pub fn choose(mut self, curiosity: Option<Curiosity>) -> (Layout, bool) {
         let best = self.best();
         // A job is not called stretched if the cores for all its threads are idle anyway.
-        let filled = self.try_change(best, Change::Fill);
+        let plain = self.try_change(best, Change::Unstretch);
         let best =
-            if self.regret(filled) <= self.regret(best) * (1.0 + 1e-6) { filled } else { best };
+            if self.regret(plain) <= self.regret(best) * (1.0 + 1e-6) { plain } else { best };
         let experiment = curiosity.and_then(|curiosity| self.experiment(best, curiosity));
         (self.tried.swap_remove(experiment.unwrap_or(best)).0, experiment.is_some())
     }

@@ -129,7 +129,7 @@ fn stake(batch: &Batch<'_>) -> usize {
 
 fn scenario_count(batch: &Batch<'_>, stake: usize, effort: usize) -> usize {
     let count = batch.tasks.len();
-    let has_choice = |&task: &usize| batch.bases[task].limit > batch.bases[task].width;
+    let has_choice = |&task: &usize| batch.bases[task].limit > batch.bases[task].least;
     let is_near_end = count <= MOST_HEDGED_PER_CORE * batch.capacity.cores.0 as usize;
     let price = LAYOUTS_HEDGED * count.max(1);
     if stake < price || !is_near_end || !batch.waiting.iter().any(has_choice) {

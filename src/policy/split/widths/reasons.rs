@@ -53,6 +53,8 @@ impl Grounds {
             WidthReason::Fixed
         } else if threads > width {
             WidthReason::Stretched
+        } else if width == base.least && width > task.thrifty_width() {
+            WidthReason::InTime
         } else if self.explores && task.expectation.timed_on != Some(width) {
             WidthReason::Explores
         } else if width > typical && (task.is_known() || batch.waiting.len() > 1) {
@@ -61,6 +63,8 @@ impl Grounds {
             WidthReason::Urgent(task.seconds(base.width))
         } else if width > task.thrifty_width() {
             WidthReason::Spare
+        } else if width == base.limit && width > task.job.widths.narrowest() {
+            WidthReason::Widest
         } else if is_timed_wider {
             WidthReason::Efficient
         } else {

@@ -59,7 +59,10 @@ impl Enumeration {
                 host.residents.iter().map(|resident| (resident.app, resident.machine)),
             );
             residents.sort_unstable();
-            twins.entry((sites, residents, host.memory, host.slots)).or_default().push(index);
+            twins
+                .entry((sites, residents, host.memory, host.size, host.slots))
+                .or_default()
+                .push(index);
         }
         Self { hosts, twins: twins.into_values().collect(), cap }
     }

@@ -66,6 +66,7 @@ fn host(residents: &[u32]) -> Host {
     };
     Host {
         memory: Bytes::UNLIMITED,
+        size: Bytes::UNLIMITED,
         slots: usize::MAX,
         residents: residents.iter().map(resident).collect(),
     }
@@ -91,6 +92,7 @@ impl World {
             widths: Widths::exactly(Cores(cores)),
             least: Cores(cores),
             memory: Bytes(0),
+            least_memory: Bytes(0),
             machine: None,
         }
     }

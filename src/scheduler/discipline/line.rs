@@ -1,0 +1,183 @@
+//! Jobs wait in order of arrival, and pass each other only as a named rule of backfilling allows.
+
+use std::collections::BTreeMap;
+
+use super::planner::Planner;
+use crate::model::{Allocation, Bytes, Cores, IdVec, JobId, NodeId, Reason, Seconds};
+use crate::policy::order::{Departure, Line, Passing, Ticket, Wishes};
+use crate::policy::place::{Floor, Room, Shape};
+use crate::scheduler::state::{Proposal, State};
+
+/// How far down a line to look, when what its jobs need has to be worked out afresh each time.
+const DEPTH: usize = 128;
+
+pub struct InLine {
+    line: Line,
+    /// It chooses the widths. A replayed log has none to choose.
+    planner: Planner,
+    /// When the line expects each running job to end.
+    due: IdVec<JobId, Seconds>,
+    /// In a replay, how many of each node's failed cores are off the line's floor.
+    withheld: BTreeMap<NodeId, Cores>,
+}
+
+impl InLine {
+    pub fn new(state: &State) -> Self {
+        let settings = state.settings();
+        let depth = if state.is_replay() { usize::MAX } else { DEPTH };
+        let floor = Floor::new(state.cluster(), settings.exclusive);
+        let line = Line::new(settings.line.unwrap_or(Passing::Never), depth, floor);
+        let (planner, due, withheld) = Default::default();
+        Self { line, planner, due, withheld }
+    }
+
+    pub fn on_end(&mut self, job: JobId) {
+        self.line.release(job, self.due[job]);
+    }
+
+    pub fn start_jobs(&mut self, state: &mut State) -> Seconds {
+        self.catch_up(state);
+        loop {
+            // The clients of a service become ready when it starts.
+            state.queue().newly_ready().for_each(|job| self.line.join(ticket(state, job)));
+            state.forget_newly_ready();
+            if state.open_slots() == 0 {
+                break;
+            }
+            if !state.is_replay() {
+                if state.queue().ready().len() == 0 {
+                    break;
+                }
+                survey(state, &mut self.line.floor);
+            }
+            let Some(departure) = self.line.next(state.now(), &*state) else { break };
+            let Departure { job, claim, reason: order } = departure;
+            self.due[job] = state.now() + state.estimate(job);
+            let shares = claim.iter().map(|plot| (plot.node, plot.cores));
+            let allocation = Allocation::new(width_in_line(state, job), shares);
+            let reason = Reason { order, ..state.queue().intent(job).reason };
+            if state.start(&[Proposal { job, allocation, region: None, reason }]).is_err() {
+                self.line.put_back(ticket(state, job), self.due[job]);
+                break;
+            }
+        }
+        Seconds::NEVER
+    }
+
+    /// Brings the line up to date with the jobs and nodes that the state has.
+    fn catch_up(&mut self, state: &mut State) {
+        self.due.extend(vec![Seconds::NEVER; state.jobs().len() - self.due.len()]);
+        if self.line.floor.free().len() < state.pools().len() {
+            self.line.floor.extend(state.cluster());
+            self.line.reconsider();
+        }
+        if state.queue().is_closed() {
+            self.line.close();
+        }
+        if state.is_replay() {
+            self.withhold_failed(state);
+        } else {
+            self.planner.replan_if_due(state);
+            self.line.reconsider();
+        }
+    }
+
+    /// A failed core comes off the floor once its job has given it back.
+    fn withhold_failed(&mut self, state: &State) {
+        state.degraded().iter().for_each(|&node| _ = self.withheld.entry(node).or_default());
+        self.withheld.retain(|&node, withheld| {
+            let failed = state.cluster().nodes[node].cores - state.pool(node).cores();
+            let free = self.line.floor.free()[node];
+            let unheld = free.cores + *withheld;
+            if std::mem::replace(withheld, failed.min(unheld)) != *withheld {
+                self.line.floor.set(node, Room { cores: unheld - *withheld, ..free });
+                self.line.reconsider();
+            }
+            failed > Cores::ZERO
+        });
+    }
+}
+
+fn ticket(state: &State, id: JobId) -> Ticket {
+    let job = state.job(id);
+    let estimate = if job.estimate.is_finite() { job.estimate } else { Seconds::ZERO };
+    Ticket { job: id, cores: job.widths.narrowest(), estimate }
+}
+
+/// The plan's width, unless only machines that cannot run the job have so many cores.
+fn width_in_line(state: &State, job: JobId) -> Cores {
+    let planned = state.queue().intent(job).width;
+    if state.is_replay() || state.job(job).widths.is_fixed() {
+        return planned;
+    }
+    let least_memory = |node| state.least_memory(job, node);
+    let has_a_node = |&width: &Cores| {
+        state.pools().iter().any(|(node, pool)| {
+            state.possible_cpus(job, node, width).map_or(pool.cores(), |cpus| cpus.count()) >= width
+                && least_memory(node) <= state.cluster().nodes[node].memory
+        })
+    };
+    let others = state.job(job).widths.up_to(state.summary().largest_node);
+    std::iter::once(planned).chain(others).find(has_a_node).unwrap_or(planned)
+}
+
+/// Puts each node's headroom on the floor. Real jobs give cores back and grow, and other people's work
+/// comes and goes.
+pub fn survey(state: &State, floor: &mut Floor) {
+    for (node, pool) in state.pools().iter() {
+        let (cores, memory) = if state.slots_on(node) == 0 {
+            (Cores::ZERO, Bytes::ZERO)
+        } else if state.is_idle(node) {
+            // Waiting cannot help here, whatever other people's work has left of the node.
+            (pool.unheld(), state.cluster().nodes[node].memory)
+        } else {
+            let headroom = state.headroom(node);
+            (headroom.free(), headroom.memory)
+        };
+        floor.set(node, Room { cores, memory, ..floor.free()[node] });
+    }
+}
+
+/// What a job and its neighbours on `node` would lose. It is infinite where the gate would refuse it.
+pub fn loss_on(state: &State, job: JobId, node: NodeId, width: Cores) -> f64 {
+    let verdict = match state.job(job).spans_nodes() {
+        true => state.check_suits(job, node, width),
+        false => state.check(job, node, width),
+    };
+    if verdict.is_ok() { state.loss_on(job, node) } else { f64::INFINITY }
+}
+
+impl Wishes for State {
+    fn shape(&self, id: JobId) -> Shape {
+        let job = self.job(id);
+        if self.is_replay() {
+            return Shape::new(job, job.widths.narrowest(), job.memory.unwrap_or_default());
+        }
+        let (node, width) = (NodeId(0), width_in_line(self, id));
+        let held = self.task(id, node).expectation.cores_held(width).min(self.pool(node).cores());
+        let mut memory = self.memory_allowance(id, node);
+        // A guess must not exceed every node that could take the job.
+        if job.memory.is_none() && memory > self.summary().smallest_memory {
+            memory = memory.min(self.largest_memory_for(id, width));
+        }
+        Shape::new(job, held.max(width), memory)
+    }
+
+    fn estimate(&self, id: JobId) -> Seconds {
+        let stated = self.job(id).estimate;
+        if stated.is_finite() {
+            return stated;
+        }
+        self.task(id, NodeId(0))
+            .expectation
+            .seconds(self.queue().intent(id).width)
+            .unwrap_or(stated)
+    }
+
+    fn loss(&self, id: JobId, node: NodeId) -> f64 {
+        match self.is_replay() {
+            true => self.loss_on(id, node),
+            false => loss_on(self, id, node, width_in_line(self, id)),
+        }
+    }
+}

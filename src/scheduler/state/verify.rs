@@ -1,0 +1,71 @@
+//! What must hold of the books after every decision. Each simulated test checks it at each step.
+
+use super::State;
+use crate::model::{Bytes, Cores, CpuSet, JobId, NodeId};
+
+impl State {
+    pub fn verify(&self) {
+        assert!(self.deadlines.iter().all(|(_, job)| self.running.contains_key(job)));
+        assert!(self.work_underway() <= self.settings.slots.unwrap_or(u32::MAX) as usize);
+        if self.is_replay() {
+            return;
+        }
+        let mut places = 0;
+        for (&job, running) in &self.running {
+            assert!(self.queue.is_running(job) && !self.returning.contains_key(&job));
+            let allocation = &running.allocation;
+            assert_eq!(
+                self.jobs[job].widths.widest_within(allocation.width),
+                Some(allocation.width)
+            );
+            assert!(allocation.shares().all(|(node, _)| self.pools[node].jobs.contains(&job)));
+            places += allocation.shares().count();
+        }
+        assert_eq!(places, self.pools.values().map(|pool| pool.jobs.len()).sum::<usize>());
+        self.pools.ids().for_each(|node| self.verify_node(node));
+        if self.is_stalled() && !self.is_suspended {
+            // In a line, one job that cannot start is a reason for all behind it to wait.
+            assert!(!self.queue.ready().all(|job| self.could_start(job)), "the cluster is idle");
+        }
+    }
+
+    fn could_start(&self, id: JobId) -> bool {
+        let fits = |node: NodeId| {
+            let mut widths = self.jobs[id].widths.up_to(self.pools[node].unheld());
+            widths.any(|width| self.check(id, node, width).is_ok())
+        };
+        !self.jobs[id].spans_nodes() && self.pools.ids().any(fits)
+    }
+
+    fn verify_node(&self, node: NodeId) {
+        let (pool, hardware) = (&self.pools[node], &self.cluster.nodes[node]);
+        let (mut held, mut cpus, mut stated) = (Cores::ZERO, CpuSet::default(), Bytes::ZERO);
+        for &job in &pool.jobs {
+            let allocation = &self.running[&job].allocation;
+            let memory = self.jobs[job].memory.unwrap_or_default() * allocation.part_on(node);
+            assert!(memory <= hardware.memory, "{job:?} is on a node that is too small");
+            stated += if self.jobs[job].is_service() { Bytes::ZERO } else { memory };
+            if let Some(&(_, cores)) = allocation.further.iter().find(|&&(other, _)| other == node)
+            {
+                held += cores;
+                continue;
+            }
+            held += allocation.held;
+            if let Some(own) = allocation.cpus.as_ref().filter(|_| allocation.held > Cores::ZERO) {
+                assert_eq!(own.count(), allocation.held);
+                assert!(cpus.intersection(own).is_empty(), "{own} is held twice");
+                cpus = cpus.union(own);
+            }
+            let clashes = |&other: &JobId| {
+                let (own, its) = (self.jobs[job].app, self.jobs[other].app);
+                let known = self.predictions.interference(pool.machine);
+                other < job && known.is_some_and(|known| !known.can_share(own, its))
+            };
+            assert!(!pool.jobs.iter().any(clashes), "{job:?} cannot run beside its neighbours");
+        }
+        assert_eq!(held, pool.held());
+        assert!(held <= hardware.cores.max(pool.working()), "{node:?} has too many cores held");
+        assert!(stated <= hardware.memory, "{node:?} has too much memory stated");
+        assert!(!self.settings.exclusive || pool.jobs.len() <= 1);
+    }
+}
