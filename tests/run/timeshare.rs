@@ -187,7 +187,10 @@ fn what_cannot_take_turns_is_refused() {
     user.write("service.toml", "[[job]]\nrun = 'true'\nservice = true\n[[job]]\nrun = 'false'");
     for (line, cause) in [
         ("plan jobs.toml --timeshare implicit", "corun coschedule"),
-        ("run jobs.toml --timeshare gang --pair stable", "leave out --pair, or leave out --timeshare"),
+        (
+            "run jobs.toml --timeshare gang --pair stable",
+            "leave out --pair, or leave out --timeshare",
+        ),
         ("run jobs.toml --timeshare gang --slice 1ms", "10ms or more"),
         ("run service.toml --timeshare spin", "needs cores of its own"),
         ("profile jobs.toml --timeshare gang", "leave out --timeshare"),

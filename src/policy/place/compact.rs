@@ -18,7 +18,8 @@ pub fn choose(topology: &Topology, mut pool: CpuSet, count: Cores, near: &CpuSet
 
     let mut chosen = CpuSet::default();
     // Domains that the job is in already add nothing to its span, so they are used up first.
-    for level in levels.iter().filter(|_| !near.is_empty()) {
+    let levels_in_use = if near.is_empty() { &[] } else { &levels[..] };
+    for level in levels_in_use {
         let nearby = level
             .iter()
             .filter(|domain| domain.overlap(near) > Cores::ZERO)
@@ -82,7 +83,9 @@ fn span(level: Level, pool: &CpuSet, count: Cores) -> u32 {
     rooms.sort_unstable();
     let mut missing = count;
     let mut domains = 0;
-    while let Some(room) = rooms.pop().filter(|_| missing > Cores::ZERO) {
+    while missing > Cores::ZERO
+        && let Some(room) = rooms.pop()
+    {
         missing = missing.saturating_sub(room);
         domains += 1;
     }

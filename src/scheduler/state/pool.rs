@@ -170,11 +170,10 @@ impl Pool {
     /// Adds `count` unheld cores to a holding, from `region` if it has so many free.
     pub fn extend(&mut self, allocation: &mut Allocation, count: Cores, region: Option<&CpuSet>) {
         if let Some(layout) = &mut self.layout {
-            let kept = allocation
-                .cpus
-                .take()
-                .filter(|_| allocation.held > Cores::ZERO)
-                .unwrap_or_default();
+            let kept = match allocation.cpus.take() {
+                Some(own) if allocation.held > Cores::ZERO => own,
+                _ => CpuSet::default(),
+            };
             let within = region.map(|region| layout.quiet().intersection(region));
             let quiet =
                 within.filter(|within| within.count() >= count).unwrap_or_else(|| layout.quiet());

@@ -51,7 +51,9 @@ impl State {
                 continue;
             }
             held += allocation.held;
-            if let Some(own) = allocation.cpus.as_ref().filter(|_| allocation.held > Cores::ZERO) {
+            if allocation.held > Cores::ZERO
+                && let Some(own) = &allocation.cpus
+            {
                 assert_eq!(own.count(), allocation.held);
                 assert!(cpus.intersection(own).is_empty(), "{own} is held twice");
                 cpus = cpus.union(own);

@@ -64,7 +64,7 @@ impl State {
         let topology = self.cluster.nodes[node].topology.as_ref();
         let has_one_cache = topology.is_none_or(|topology| topology.caches.len() == 1);
         let matters = self.summary.minds_cache && has_one_cache && !jobs.is_empty();
-        let Some(all) = cache.ways().filter(|_| matters) else { return true };
+        let (true, Some(all)) = (matters, cache.ways()) else { return true };
         let least = |(job, cores): (JobId, f64)| {
             let part = |ways: u32| cache.part(f64::from(ways) / f64::from(all));
             let task = self.task(job, node);

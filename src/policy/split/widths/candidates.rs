@@ -75,8 +75,10 @@ impl<'plan> Candidates<'plan> {
             let open = (0..count).filter(|&task| steps[task].is_some());
             let longest = open.map(|task| chains[task]).max()?;
             let is_critical = |task: usize| chains[task] >= longest * NEAR;
-            let gain =
-                |task: usize| steps[task].filter(|_| is_critical(task)).map_or(0.0, |it| it.1);
+            let gain = |task: usize| match steps[task] {
+                Some((_, gain)) if is_critical(task) => gain,
+                _ => 0.0,
+            };
             // The best gain among the critical tasks before each task, and among those after it.
             let (mut before, mut after) = (vec![0.0_f64; count], vec![0.0_f64; count]);
             let links = (0..count).filter(|&task| is_critical(task)).flat_map(|task| {
@@ -109,7 +111,7 @@ impl<'plan> Candidates<'plan> {
         const REACH: usize = 4;
         let (time, area) = (self.seconds(task, width), self.area(task, width));
         let next = |&width: &Cores| self.batch.next_width(task, width);
-        let first = next(&width).filter(|_| self.batch.underway[task].is_none());
+        let first = if self.batch.underway[task].is_none() { next(&width) } else { None };
         let faster = std::iter::successors(first, next).filter_map(|wider| {
             let saved = time - self.seconds(task, wider);
             let added = (self.area(task, wider) - area).max(saved * 1e-3);

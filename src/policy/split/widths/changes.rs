@@ -34,7 +34,10 @@ pub enum Group {
 pub fn app_groups(batch: &Batch<'_>) -> Vec<Group> {
     const MOST: usize = 8;
     let apps = BTreeSet::from_iter(batch.waiting.iter().map(|&task| batch.tasks[task].job.app));
-    apps.iter().filter(|_| apps.len() > 1).take(MOST).map(|&app| Group::App(app)).collect()
+    if apps.len() < 2 {
+        return Vec::new();
+    }
+    apps.iter().take(MOST).map(|&app| Group::App(app)).collect()
 }
 
 pub struct Changes<'plan> {

@@ -104,7 +104,8 @@ pub fn plan(request: &Request<'_>) -> Plan {
         (layout, grounds.explores) = hedge.choose(curiosity(&batch));
     }
     let mut length = player.play(&layout, Scenario::TYPICAL);
-    let neighbours = request.neighbours.filter(|_| neighbours::can_be_minded(&batch, length));
+    let neighbours =
+        if neighbours::can_be_minded(&batch, length) { request.neighbours } else { None };
     layout = player.as_played();
     if let Some((interference, mix)) = neighbours {
         (layout, length) = neighbours::mind(&batch, layout, interference, mix);

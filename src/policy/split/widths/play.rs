@@ -153,7 +153,9 @@ impl<'plan> Player<'plan> {
 
     fn dispatch(&mut self, layout: &Layout) {
         let (mut passed, mut count) = ([0; LOOKAHEAD], 0);
-        while let Some(&Reverse(place)) = self.ready.peek().filter(|_| count < LOOKAHEAD) {
+        while count < LOOKAHEAD
+            && let Some(&Reverse(place)) = self.ready.peek()
+        {
             let task = layout.order[place as usize];
             match self.width_now(task, layout) {
                 Some(width) => {

@@ -50,11 +50,10 @@ impl Running {
     /// What a run teaches in which neighbours were held back: only what holding them showed.
     pub fn lessons_of_holds(&self, outcome: &Outcome, machine: MachineId) -> Vec<Lesson> {
         let Some(lesson) = self.lesson(outcome, machine) else { return Vec::new() };
-        let rate = self
-            .watch
-            .as_ref()
-            .and_then(|watch| watch.rate_alone())
-            .filter(|_| !self.findings.is_empty());
+        let rate = match &self.watch {
+            Some(watch) if !self.findings.is_empty() => watch.rate_alone(),
+            _ => None,
+        };
         let Some(alone) = rate.zip(lesson.seconds).map(|(rate, _)| Seconds(self.units / rate))
         else {
             return vec![Lesson { seconds: None, beside: Vec::new(), ..lesson }];
@@ -105,7 +104,7 @@ impl Running {
         let elapsed = outcome.elapsed.max(Seconds(1e-6));
         let load = (outcome.cpu_time / elapsed).max(self.appetite.wakefulness());
         let telling = elapsed >= SHORTEST_TELLING_RUN && !self.is_unseen;
-        let room = self.appetite.room(load).filter(|_| telling);
+        let room = if telling { self.appetite.room(load) } else { None };
         let clean = !self.disturbed && !self.appetite.was_starved();
         // No row of a table describes a fraction of a core or of the cache.
         let is_whole = self.allocation.cache.is_none_or(|share| share.class().is_some());

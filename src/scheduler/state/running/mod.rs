@@ -130,7 +130,9 @@ impl Running {
                 (self.sampled.0 + sample.span, self.sampled.1 + sample.span * sample.busy);
             self.busy = sample.busy;
         }
-        if let Some(stretch) = self.stretch.as_mut().filter(|_| sample.has_ranks) {
+        if sample.has_ranks
+            && let Some(stretch) = &mut self.stretch
+        {
             stretch.has_ranks = true;
         }
     }
