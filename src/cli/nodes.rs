@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::scheduling::Setup;
 use crate::formats::quantity::{parse_seconds, parse_seconds_or_zero};
-use crate::live::master::{Arrival, Master, Muster};
+use crate::live::master::{Arrival, Master, Startup};
 use crate::live::slurm::{Facts, Inquiry, Situation, Slurm};
 use crate::live::{AgentSettings, Lease, Tenancy, end_survivors};
 use crate::model::{Job, Node, Seconds};
@@ -38,7 +38,7 @@ fn parse_lease(text: &str) -> Result<Seconds, String> {
 
 /// Agents that are ready for jobs.
 pub struct Crew {
-    muster: Muster,
+    startup: Startup,
     slurm: Option<Inquiry>,
     stop_before: Option<Seconds>,
 }
@@ -65,7 +65,7 @@ impl NodeArguments {
         crashed.iter().for_each(|run| end_survivors(run.as_ref()));
         let slurm = setup.slurm.as_ref().map(|slurm| Inquiry::start(&slurm.job)).transpose()?;
         Ok(Crew {
-            muster: self.muster(setup, settings, crashed)?,
+            startup: self.startup(setup, settings, crashed)?,
             slurm,
             stop_before: self.stop_before,
         })
@@ -76,22 +76,22 @@ impl NodeArguments {
         let (nice, watch_load, timeshare, use_freezer) = Default::default();
         let settings =
             AgentSettings { nice, watch_load, split_cache: true, timeshare, use_freezer };
-        Ok(self.muster(setup, settings, Vec::new())?.arrivals)
+        Ok(self.startup(setup, settings, Vec::new())?.arrivals)
     }
 
-    fn muster(
+    fn startup(
         &self,
         setup: &Setup,
         settings: AgentSettings,
         crashed: Vec<OsString>,
-    ) -> Result<Muster> {
+    ) -> Result<Startup> {
         let Some(slurm) = setup.slurm.as_ref().filter(|slurm| !slurm.is_here) else {
-            let mut muster = Muster::local(settings)?;
+            let mut startup = Startup::local(settings)?;
             setup
                 .slurm
                 .iter()
-                .for_each(|slurm| slurm.hosts[0].confine(&mut muster.arrivals[0].node));
-            return Ok(muster);
+                .for_each(|slurm| slurm.hosts[0].confine(&mut startup.arrivals[0].node));
+            return Ok(startup);
         };
         let spans = |job: &Job| job.span().is_some();
         ensure!(
@@ -106,15 +106,15 @@ impl NodeArguments {
         let folder = std::env::current_dir().context("cannot find the current folder")?.into();
         let tenancy =
             Tenancy { lease: Lease(self.lease), folder, token: token.path().into(), crashed };
-        let muster = Muster::through_srun(&slurm.hosts, settings, tenancy)?;
-        muster.warnings.iter().for_each(say);
-        Ok(muster)
+        let startup = Startup::through_srun(&slurm.hosts, settings, tenancy)?;
+        startup.warnings.iter().for_each(say);
+        Ok(startup)
     }
 }
 
 impl Crew {
     pub fn arrivals(&self) -> &[Arrival] {
-        &self.muster.arrivals
+        &self.startup.arrivals
     }
 
     pub fn nodes(&self) -> Vec<Node> {
@@ -125,7 +125,7 @@ impl Crew {
     pub fn take_command(self) -> Result<(Master, Vec<Arrival>)> {
         let (facts, mut stop_at) = (self.slurm.map(Inquiry::finish), None);
         if let Some(Facts { end, outlasts_nodes }) = &facts {
-            if !outlasts_nodes && self.muster.arrivals.len() > 1 {
+            if !outlasts_nodes && self.startup.arrivals.len() > 1 {
                 say(
                     "found no --no-kill for this allocation, and without it one node's failure ends the run\n  \
                      help: give it to salloc, or write #SBATCH --no-kill in the script",
@@ -139,7 +139,7 @@ impl Crew {
                 )),
             }
         }
-        Ok((Master::new(self.muster.fleet, facts.is_some(), stop_at)?, self.muster.arrivals))
+        Ok((Master::new(self.startup.fleet, facts.is_some(), stop_at)?, self.startup.arrivals))
     }
 }
 

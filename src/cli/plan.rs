@@ -15,7 +15,7 @@ use crate::formats::cluster::StatedNode;
 use crate::learn::{Knowledge, Trust};
 use crate::linux::machine::Machine;
 use crate::linux::resctrl::Resctrl;
-use crate::report::page::{Cast, Chronicle, Findings, commands};
+use crate::report::page::{Chronicle, Directory, Findings, commands};
 use crate::report::plan::PlanReport;
 use crate::report::words;
 use crate::sim;
@@ -100,7 +100,7 @@ pub fn plan<Answer>(
     }
     if let Some((page, rows)) = page {
         let findings = Findings::new((&batch.jobs, &batch.apps), &cluster, (&rows, setup.trust));
-        let chronicle = Chronicle::new(Cast::of_batch(batch, &cluster), &actions);
+        let chronicle = Chronicle::new(Directory::of_batch(batch, &cluster), &actions);
         page.write(&commands::plan(&batch.source, &stints, &chronicle, &findings))?;
     }
     let resume_reason = |job| setup.is_resuming.then(|| setup.resumption.explain(batch, job))?;

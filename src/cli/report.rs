@@ -13,7 +13,7 @@ use super::output::write_file;
 use super::{Exit, Listener};
 use crate::learn::Trust;
 use crate::model::{Cluster, Job, Names, Node};
-use crate::report::page::{self, Cast, Chronicle, Findings, commands};
+use crate::report::page::{self, Chronicle, Directory, Findings, commands};
 use crate::store::Home;
 use crate::store::runs::{self, Roster};
 
@@ -165,7 +165,7 @@ fn is_state(path: &Path) -> bool {
 
 fn draw_run(home: &Home, folder: &Path, files: &[(Destination<'_>, Format)]) -> Result<()> {
     let (ledger, actions) = runs::read_with_actions(folder)?;
-    let chronicle = Chronicle::new(Cast::of_run(&ledger.roster), &actions);
+    let chronicle = Chronicle::new(Directory::of_run(&ledger.roster), &actions);
     files.iter().try_for_each(|(file, format)| match format {
         Format::Page => {
             file.write(&commands::run(&ledger, &chronicle, &findings(home, &ledger.roster)))

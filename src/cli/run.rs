@@ -14,7 +14,7 @@ use super::{Exit, Listener, print_json};
 use crate::formats::batch::{Batch, Stamper};
 use crate::learn::Knowledge;
 use crate::live::master::{Arrival, BatchRun, Cut, Ending, Readiness, Recorder};
-use crate::live::{AgentSettings, Venue, slurm};
+use crate::live::{AgentSettings, StartContext, slurm};
 use crate::model::{Bytes, Cluster, Cores, Event, JobId, Seconds, Status};
 use crate::report::run::{RunJson, summary, undelivered};
 use crate::report::{Echoing, View, say, words};
@@ -128,7 +128,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         knowledge,
         specs: &batch.specs,
         readiness: Readiness::new(&batch.jobs),
-        venue: Venue { cluster: &cluster, is_slurm: setup.slurm.is_some() },
+        context: StartContext { cluster: &cluster, is_slurm: setup.slurm.is_some() },
         journal,
         recorder,
         view: View::start(roster.clone(), arguments.echoing(), arguments.quiet)

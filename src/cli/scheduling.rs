@@ -17,7 +17,7 @@ use crate::formats::batch::Batch;
 use crate::learn::Trust;
 use crate::live::slurm::Slurm;
 use crate::model::{Cluster, Job, Measurement, Node};
-use crate::policy::place::{Floor, Shape};
+use crate::policy::place::{Inventory, Shape};
 use crate::report::words;
 use crate::scheduler::Settings;
 use crate::store::Home;
@@ -157,9 +157,13 @@ impl SchedulingArguments {
     pub fn fit(&self, batch: &mut Batch, nodes: Vec<Node>) -> Result<Cluster> {
         let cluster = self.policy.cluster(nodes);
         batch.fit(cluster.nodes.values().as_slice())?;
-        let floor = Floor::new(&cluster, false);
+        let inventory = Inventory::new(&cluster, false);
         let lacks_memory = |job: &Job| {
-            !floor.fits(&Shape::new(job, job.widths.narrowest(), job.memory.unwrap_or_default()))
+            !inventory.fits(&Shape::new(
+                job,
+                job.widths.narrowest(),
+                job.memory.unwrap_or_default(),
+            ))
         };
         if let Some((id, _)) =
             batch.jobs.iter().find(|(_, job)| job.spans_nodes() && lacks_memory(job))

@@ -18,12 +18,12 @@ pub fn expand(list: &str) -> Option<Vec<String>> {
 }
 
 /// A pattern may have several brackets, as in `rack[1-2]n[1-4]`.
-fn expand_pattern(pattern: &str, room: usize) -> Option<Vec<String>> {
+fn expand_pattern(pattern: &str, most: usize) -> Option<Vec<String>> {
     let mut names = vec![String::new()];
     let mut rest = pattern;
     while let Some((before, after)) = rest.split_once('[') {
         let (ranges, after) = after.split_once(']')?;
-        let numbers = numbers(ranges, room / names.len())?;
+        let numbers = numbers(ranges, most / names.len())?;
         if names[0].len() + before.len() > LONGEST_NAME {
             return None;
         }
@@ -32,16 +32,16 @@ fn expand_pattern(pattern: &str, room: usize) -> Option<Vec<String>> {
         rest = after;
     }
     let is_sound = !pattern.is_empty() && rest.len() <= LONGEST_NAME && !rest.contains([']', ' ']);
-    (is_sound && room > 0).then(|| names.into_iter().map(|name| name + rest).collect())
+    (is_sound && most > 0).then(|| names.into_iter().map(|name| name + rest).collect())
 }
 
 /// Each is padded with zeros to the width of its range's first number.
-fn numbers(ranges: &str, room: usize) -> Option<Vec<String>> {
+fn numbers(ranges: &str, most: usize) -> Option<Vec<String>> {
     let mut numbers = Vec::new();
     for range in ranges.split(',') {
         let (low, high) = range.split_once('-').unwrap_or((range, range));
         let (width, low, high) = (low.len(), low.parse::<u64>().ok()?, high.parse::<u64>().ok()?);
-        if high.checked_sub(low)? >= (room - numbers.len()) as u64 || width > 20 {
+        if high.checked_sub(low)? >= (most - numbers.len()) as u64 || width > 20 {
             return None;
         }
         numbers.extend((low..=high).map(|number| format!("{number:0width$}")));

@@ -15,7 +15,7 @@ use std::path::Path;
 use crate::linux::process::kill_chosen;
 use crate::store::runs;
 pub use crate::store::runs::Output;
-pub use order::Venue;
+pub use order::StartContext;
 pub use protocol::{AgentSettings, Lease, Tenancy};
 pub use waiting::Waiting;
 

@@ -10,28 +10,28 @@ use crate::model::{Allocation, AttemptId, CacheShare, Cluster, Cores};
 
 /// Where jobs are started.
 #[derive(Clone, Copy)]
-pub struct Venue<'run> {
+pub struct StartContext<'run> {
     pub cluster: &'run Cluster,
     /// Its nodes are those of a Slurm allocation.
     pub is_slurm: bool,
 }
 
 /// Where an attempt keeps things, and the value that marks its processes.
-pub struct Papers {
+pub struct AttemptFiles {
     pub mark: String,
     pub log: PathBuf,
     pub checkpoints: Option<PathBuf>,
 }
 
-impl Venue<'_> {
+impl StartContext<'_> {
     pub fn order(
         self,
         spec: &JobSpec,
         attempt: AttemptId,
         allocation: &Allocation,
-        papers: Papers,
+        files: AttemptFiles,
     ) -> StartOrder {
-        let Papers { mark, log, checkpoints } = papers;
+        let AttemptFiles { mark, log, checkpoints } = files;
         let named = |(node, cores)| (self.cluster.nodes[node].name.as_str(), cores);
         let hosts = || Hosts(allocation.shares().map(named).collect());
         let rotation = spec.is_distributed().then(|| log.with_extension("ranks"));
@@ -96,10 +96,11 @@ mod tests {
         let cluster = Cluster::new(vec![Node::default()]);
         let command = |held| {
             let allocation = Allocation::new(Cores(8), [(NodeId(0), Cores(held))]);
-            let papers = Papers { mark: String::new(), log: PathBuf::new(), checkpoints: None };
+            let files =
+                AttemptFiles { mark: String::new(), log: PathBuf::new(), checkpoints: None };
             let attempt = AttemptId { job: JobId(0), number: 1 };
-            let venue = Venue { cluster: &cluster, is_slurm: false };
-            venue.order(&batch.specs[attempt.job], attempt, &allocation, papers).command
+            let context = StartContext { cluster: &cluster, is_slurm: false };
+            context.order(&batch.specs[attempt.job], attempt, &allocation, files).command
         };
         let (stretched, whole) = (command(2), command(8));
         assert_eq!(command(0), whole);

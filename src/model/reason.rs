@@ -34,7 +34,8 @@ pub enum OrderReason {
     /// Other jobs come after it.
     CriticalPath,
     /// The last jobs fit together best in this order.
-    Packs,
+    #[serde(rename = "packs")]
+    FitsBest,
     /// It fits while this more urgent job waits.
     Backfill(JobId),
     Retry,

@@ -13,7 +13,7 @@ pub struct Entry<Method> {
 pub struct UnknownMethod;
 
 impl<Method> Entry<Method> {
-    /// Papers spell a name in many ways, so case, hyphens and underscores are ignored.
+    /// AttemptFiles spell a name in many ways, so case, hyphens and underscores are ignored.
     pub fn is_called(&self, text: &str) -> bool {
         let plain = |name: &str| name.trim().to_lowercase().replace(['-', '_'], "");
         self.aliases.iter().chain([&self.name]).any(|name| plain(name) == plain(text))

@@ -75,8 +75,8 @@ impl Route {
         if self.is_at_errors.load(Ordering::Relaxed) { Stream::Error } else { Stream::Standard }
     }
 
-    /// Waits for room in a stream. `None` if the route is abandoned first.
-    fn await_room(
+    /// Waits for space in a stream. `None` if the route is abandoned first.
+    fn await_space(
         &self,
         stream: Stream,
         mut on_waiting: impl FnMut(),
@@ -84,10 +84,10 @@ impl Route {
         self.is_at_errors.store(stream == Stream::Error, Ordering::Relaxed);
         let mut patience = Duration::ZERO;
         while !self.is_abandoned.load(Ordering::Relaxed) {
-            match self.outlets[stream as usize].room(patience)? {
+            match self.outlets[stream as usize].space(patience)? {
                 None if patience.is_zero() => on_waiting(),
                 None => {}
-                room => return Ok(room),
+                space => return Ok(space),
             }
             patience = GLANCE;
         }
@@ -145,11 +145,11 @@ impl Courier {
         let mut ends_in_line = false;
         while *sent < length {
             let mut has_waited = false;
-            let room = self.route.await_room(stream, || {
+            let space = self.route.await_space(stream, || {
                 has_waited = *sent > 0;
                 has_waited.then(|| self.record(parcel, *sent));
             })?;
-            let Some(room) = room else { return Ok(()) };
+            let Some(space) = space else { return Ok(()) };
             has_waited.then(|| self.record(parcel, 0));
             let read = |most: usize| {
                 let mut piece = vec![0; (length - *sent).min(most as u64) as usize];
@@ -157,7 +157,7 @@ impl Courier {
                 let is_last = has_ended && *sent + piece.len() as u64 == length;
                 io::Result::Ok((piece, is_last))
             };
-            let (mut piece, mut is_last) = read(room)?;
+            let (mut piece, mut is_last) = read(space)?;
             let Some(tag) = &tag else {
                 // Wherever the run is cut off, the output then ends with a whole line.
                 let tail = piece.len().saturating_sub(LONGEST_WHOLE_LINE);
@@ -175,7 +175,7 @@ impl Courier {
                 None if is_last || piece.len() == LONGEST_LINE => piece.len(),
                 None => return Ok(()),
             };
-            let (tagged, taken) = tag_lines(tag, &piece[..end], room);
+            let (tagged, taken) = tag_lines(tag, &piece[..end], space);
             if !self.write_all(stream, &tagged)? {
                 return Ok(());
             }
@@ -190,9 +190,9 @@ impl Courier {
     /// Returns false if the route is abandoned first.
     fn write_all(&self, stream: Stream, mut bytes: &[u8]) -> io::Result<bool> {
         while !bytes.is_empty() {
-            let Some(room) = self.route.await_room(stream, || {})? else { return Ok(false) };
+            let Some(space) = self.route.await_space(stream, || {})? else { return Ok(false) };
             let outlet = &self.route.outlets[stream as usize];
-            bytes = &bytes[outlet.write(&bytes[..room.min(bytes.len())])?..];
+            bytes = &bytes[outlet.write(&bytes[..space.min(bytes.len())])?..];
         }
         Ok(true)
     }
@@ -203,12 +203,12 @@ fn whole_lines(text: &[u8]) -> Option<usize> {
     text.iter().rposition(|&byte| byte == b'\n').map(|end| end + 1)
 }
 
-/// Tags as many lines as fit in `room`, and at least one. Also returns how much of `text` they are.
-fn tag_lines(tag: &str, text: &[u8], room: usize) -> (Vec<u8>, usize) {
+/// Tags as many lines as fit in `space`, and at least one. Also returns how much of `text` they are.
+fn tag_lines(tag: &str, text: &[u8], space: usize) -> (Vec<u8>, usize) {
     let (mut tagged, mut taken) = (Vec::new(), 0);
     for line in text.split_inclusive(|&byte| byte == b'\n') {
         let parts = [tag.as_bytes(), b"\t", line.strip_suffix(b"\n").unwrap_or(line), b"\n"];
-        if taken > 0 && tagged.len() + parts.iter().map(|part| part.len()).sum::<usize>() > room {
+        if taken > 0 && tagged.len() + parts.iter().map(|part| part.len()).sum::<usize>() > space {
             break;
         }
         parts.iter().for_each(|part| tagged.extend_from_slice(part));

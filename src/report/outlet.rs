@@ -37,7 +37,7 @@ impl Outlet {
     pub fn new(descriptor: BorrowedFd<'_>) -> io::Result<Self> {
         let file = File::from(descriptor.try_clone_to_owned()?);
         let kind = match file.metadata()?.file_type() {
-            // Room would never come, and the first write tells what is wrong.
+            // Space would never come, and the first write tells what is wrong.
             _ if fcntl_getfl(&file)? & OFlags::RWMODE == OFlags::RDONLY => Kind::File,
             _ if file.is_terminal() => Kind::Terminal,
             kind if kind.is_fifo() => Kind::Pipe,
@@ -47,8 +47,8 @@ impl Outlet {
         Ok(Self { file, kind })
     }
 
-    /// How many bytes can be written without blocking. `None` if there is no room within `patience`.
-    pub fn room(&self, patience: Duration) -> io::Result<Option<usize>> {
+    /// How many bytes can be written without blocking. `None` if there is no space within `patience`.
+    pub fn space(&self, patience: Duration) -> io::Result<Option<usize>> {
         if self.kind == Kind::Pipe && rustix::io::ioctl_fionread(&self.file)? == 0 {
             return Ok(Some(fcntl_getpipe_size(&self.file)?.min(LARGEST_WRITE)));
         }

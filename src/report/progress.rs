@@ -87,13 +87,13 @@ impl Progress {
         }
         let (rows, columns) = self.terminal.size();
         let now = Seconds::from(self.began.elapsed());
-        let room = MOST_JOB_LINES.min(usize::from(rows).saturating_sub(3));
+        let most = MOST_JOB_LINES.min(usize::from(rows).saturating_sub(3));
         let mut lines = vec![self.headline(now)];
         lines.extend(
-            self.active.iter().take(room).map(|(&job, active)| self.job_line(job, active, now)),
+            self.active.iter().take(most).map(|(&job, active)| self.job_line(job, active, now)),
         );
-        if self.active.len() > room {
-            lines.push(format!("  and {} more", self.active.len() - room));
+        if self.active.len() > most {
+            lines.push(format!("  and {} more", self.active.len() - most));
         }
         // A terminal that has gone away is noticed by the master.
         self.terminal.clear_last_lines(self.lines_drawn).ok();

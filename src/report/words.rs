@@ -94,7 +94,7 @@ pub fn reason<'name>(reason: Reason, name_of: impl Fn(JobId) -> &'name str) -> S
         OrderReason::Backfill(ahead) => {
             format!("fits while {} waits for cores", label(name_of(ahead)))
         }
-        OrderReason::Packs => "in the order that packs best".to_owned(),
+        OrderReason::FitsBest => "in the order that packs best".to_owned(),
         OrderReason::Suits(passed) => {
             format!("suits its neighbours better than {} does", label(name_of(passed)))
         }

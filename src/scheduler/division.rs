@@ -3,7 +3,7 @@
 use super::state::{Site, State};
 use crate::model::{Cache, Cores, Crowd, JobId, MachineId, NodeId, Objective, Widths};
 use crate::policy::order::Task;
-use crate::policy::split::shares::{Contender, Method, Problem};
+use crate::policy::split::shares::{Candidate, Method, Problem};
 use crate::policy::split::{Division, divide};
 
 /// A cache with more jobs than this is split afresh only once an eighth of them have changed.
@@ -113,10 +113,10 @@ impl Divider<'_> {
         let tasks = Vec::from_iter(
             jobs.iter().map(|&job| self.state.task_on(job, self.machine_at(job, node, site))),
         );
-        let contenders = Vec::from_iter(tasks.iter().map(|task| self.contender(task)));
+        let candidates = Vec::from_iter(tasks.iter().map(|task| self.candidate(task)));
         let running = || jobs.iter().filter_map(|job| self.state.attempts().get(job));
         solve(&Problem {
-            contenders: &contenders,
+            candidates: &candidates,
             cores: free + running().map(|running| running.allocation.width).sum(),
             cache,
             objective: self.aim(jobs.len() - running().count()),
@@ -125,7 +125,7 @@ impl Divider<'_> {
         })
     }
 
-    fn contender<'plan>(&self, task: &'plan Task<'plan>) -> Contender<'plan> {
+    fn candidate<'plan>(&self, task: &'plan Task<'plan>) -> Candidate<'plan> {
         let Some(running) = self.state.attempts().get(&task.id) else {
             // More cores would win such a job more of a shared cache, but only on paper.
             let widths = match self.state.widths_to_hold(task.id) {
@@ -138,7 +138,7 @@ impl Divider<'_> {
                 }
                 widths => widths,
             };
-            return Contender { task, widths, scale: 1.0 };
+            return Candidate { task, widths, scale: 1.0 };
         };
         let expected = task.seconds(running.allocation.width);
         let left = Some(running.remaining(self.state.now(), expected) / expected)
@@ -146,6 +146,6 @@ impl Divider<'_> {
         // Under the other objectives it is a job's rate that counts, however much of it is left.
         let is_timed = self.state.settings().objective == Objective::Makespan;
         let scale = if is_timed { left.unwrap_or(1.0) } else { 1.0 };
-        Contender { task, widths: Widths::exactly(running.allocation.width), scale }
+        Candidate { task, widths: Widths::exactly(running.allocation.width), scale }
     }
 }

@@ -15,7 +15,7 @@ use crate::model::{
     Allocation, AppId, AttemptId, Bytes, Cluster, Cores, Demand, DenseId, Fingerprint, IdVec,
     Interference, Job, JobId, Log, LoggedJob, MachineId, NodeId, Predictions, Seconds, Widths,
 };
-use crate::policy::place::{Floor, Shape};
+use crate::policy::place::{Inventory, Shape};
 use crate::scheduler::{Driver, Scheduler, Settings};
 
 pub struct Replay<'log> {
@@ -39,16 +39,16 @@ pub struct Sharing {
 /// Asks of each job only what `cluster` can say anything about, and takes out the jobs that it could
 /// never hold. Returns those.
 pub fn fit(log: &mut Log, cluster: &Cluster) -> Vec<LoggedJob> {
-    let floor = Floor::new(cluster, false);
+    let inventory = Inventory::new(cluster, false);
     let has_gpus = cluster.nodes.values().any(|node| node.gpus > 0);
     let has_memory = cluster.nodes.values().any(|node| node.memory < Bytes::UNLIMITED);
     let fits = |logged: &LoggedJob| {
-        floor.fits(&Shape::new(&job(logged, AppId(0)), logged.cores, logged.memory))
+        inventory.fits(&Shape::new(&job(logged, AppId(0)), logged.cores, logged.memory))
     };
     let too_large = log.jobs.extract_if(.., |logged| {
         logged.gpus = if has_gpus { logged.gpus } else { 0 };
         logged.memory = if has_memory { logged.memory } else { Bytes::ZERO };
-        logged.partition = logged.partition.filter(|_| floor.has_partitions());
+        logged.partition = logged.partition.filter(|_| inventory.has_partitions());
         if logged.gpus > 0 {
             // GPUs cannot be split by cores, so the job takes its own number of nodes, or the fewest that do.
             let most = logged.gpus.min(logged.cores.0).min(cluster.nodes.len() as u32);

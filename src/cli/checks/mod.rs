@@ -17,7 +17,7 @@ use super::Listener;
 use crate::formats::batch::Batch;
 use crate::model::{Cache, Cluster, Cores, Job, JobId, Predictions, Seconds, Widths};
 use crate::policy::order::{Task, guess_unknown_times};
-use crate::policy::split::shares::{Contender, Method, Problem, Shortage};
+use crate::policy::split::shares::{Candidate, Method, Problem, Shortage};
 use crate::report::words;
 use crate::scheduler::Settings;
 
@@ -102,13 +102,13 @@ fn check_all_fit_at_once(
     let task = |(job, spec)| Task::new(job, spec, predictions.expect(spec, cluster.machine_of(id)));
     let mut tasks = Vec::from_iter(first.map(task));
     guess_unknown_times(&mut tasks);
-    let contender = |task| Contender { task, widths: Widths::clone(&task.job.widths), scale: 1.0 };
-    let contenders = Vec::from_iter(tasks.iter().map(contender));
+    let candidate = |task| Candidate { task, widths: Widths::clone(&task.job.widths), scale: 1.0 };
+    let candidates = Vec::from_iter(tasks.iter().map(candidate));
     // With several caches, only the cores can be counted before the jobs are seated.
     let has_one_cache = cluster.nodes.len() == 1
         && node.topology.as_ref().is_none_or(|topology| topology.caches.len() == 1);
     let problem = Problem {
-        contenders: &contenders,
+        candidates: &candidates,
         cores: cluster.cores(),
         cache: if has_one_cache { node.cache } else { Cache::Shared },
         objective: settings.objective,

@@ -17,7 +17,7 @@ use crate::model::{Bytes, Cores, CpuId, CpuSet, Topology};
 use crate::policy::place::{Holding, Leeway, choose_cpus, regroup};
 use crate::store::Home;
 
-/// With less room than this, the logs of an ordinary run may not fit.
+/// With less space than this, the logs of an ordinary run may not fit.
 const LITTLE_SPACE: Bytes = Bytes::mebibytes(100);
 
 /// Longer lists are cut short for people, and whole in JSON.

@@ -22,8 +22,8 @@ use crate::learn::{Knowledge, Trust};
 use crate::linux::machine::Machine;
 use crate::linux::resctrl::Resctrl;
 use crate::model::{Cluster, IdVec, JobId, Names, Status, UserId, Widths};
-use crate::policy::place::{Floor, Shape};
-use crate::report::page::{Cast, Chronicle, Findings, commands};
+use crate::policy::place::{Inventory, Shape};
+use crate::report::page::{Chronicle, Directory, Findings, commands};
 use crate::report::remedies::steps;
 use crate::report::simulation::{PolicyResult, Remark, SimulationReport};
 use crate::sim::Failures;
@@ -196,7 +196,7 @@ pub fn simulate(
         || batch.jobs.values().any(|job| job.checkpointing().is_some());
     if let Some((page, rows)) = page {
         let findings = Findings::new((&batch.jobs, &batch.apps), &cluster, (&rows, trust));
-        let chronicle = Chronicle::new(Cast::of_batch(&batch, &cluster), &outcomes.actions);
+        let chronicle = Chronicle::new(Directory::of_batch(&batch, &cluster), &outcomes.actions);
         page.write(&commands::simulation(&batch.source, &report, &chronicle, &findings))?;
     }
     Ok(report)
@@ -207,7 +207,7 @@ pub fn simulate(
 fn fit(batch: &mut Batch, cluster: &Cluster) -> BTreeSet<JobId> {
     let largest = cluster.nodes.values().map(|node| node.cores).max().unwrap_or_default();
     batch.trim_inferred_widths(largest);
-    let floor = Floor::new(cluster, false);
+    let inventory = Inventory::new(cluster, false);
     let mut dependents: IdVec<JobId, Vec<JobId>> = vec![Vec::new(); batch.jobs.len()].into();
     let mut pending = Vec::new();
     for id in batch.jobs.ids() {
@@ -217,7 +217,7 @@ fn fit(batch: &mut Batch, cluster: &Cluster) -> BTreeSet<JobId> {
         if !job.spans_nodes() && width > largest && width <= cluster.cores() {
             (job.widths, job.demand.nodes) = (Widths::exactly(width), None);
         }
-        if !floor.fits(&Shape::new(job, width, job.memory.unwrap_or_default())) {
+        if !inventory.fits(&Shape::new(job, width, job.memory.unwrap_or_default())) {
             pending.push(id);
         }
     }

@@ -22,8 +22,8 @@ use crate::model::{
     Node, Predictions,
 };
 use crate::policy::order::Order;
-use crate::policy::place::Floor;
-use crate::report::page::{Cast, Chronicle, Findings, commands};
+use crate::policy::place::Inventory;
+use crate::report::page::{Chronicle, Directory, Findings, commands};
 use crate::report::simulation::{PolicyResult, Remark, Replayed, SimulationReport};
 use crate::sim::replay::{self, Replay, Sharing};
 use crate::sim::summary::Percentiles;
@@ -167,7 +167,7 @@ pub fn simulate(
     if let Some((page, rows)) = page {
         let stand_ins = apps.iter().map(|(app, _)| Job::new(app, Fingerprint(0))).collect();
         let findings = Findings::new((&stand_ins, &apps), &cluster, (&rows, Trust::Given));
-        let chronicle = Chronicle::new(Cast::of_log(&log, &cluster), &outcomes.actions);
+        let chronicle = Chronicle::new(Directory::of_log(&log, &cluster), &outcomes.actions);
         let source = path.to_string_lossy();
         page.write(&commands::simulation(&source, &report, &chronicle, &findings))?;
     }
@@ -176,9 +176,9 @@ pub fn simulate(
 
 /// Says why the machine could never hold these jobs.
 fn left_out(jobs: Vec<LoggedJob>, cluster: &Cluster) -> impl Iterator<Item = Remark> {
-    let floor = Floor::new(cluster, false);
+    let inventory = Inventory::new(cluster, false);
     let (homeless, too_large): (Vec<_>, Vec<_>) =
-        jobs.into_iter().partition(|job| floor.free_within(job.partition) == Cores::ZERO);
+        jobs.into_iter().partition(|job| inventory.free_within(job.partition) == Cores::ZERO);
     let partition = homeless.first().and_then(|first| first.partition);
     [
         partition.map(|first| Remark::no_partition(homeless.len(), &cluster.partitions[first])),

@@ -63,9 +63,9 @@ pub fn read(
     }
     let settings = Settings { run: Some(Run::Code(code)), ..defaults.clone() };
     let family = builder.family(&settings, true, &origin)?;
-    let sources = sources(lists, separators, |rows| builder.check_room(defaults, rows, &origin))?;
+    let sources = sources(lists, separators, |rows| builder.check_limit(defaults, rows, &origin))?;
     let lengths: Vec<usize> = sources.iter().map(Vec::len).collect();
-    builder.check_room(
+    builder.check_limit(
         defaults,
         lengths.iter().copied().fold(1, usize::saturating_mul),
         &origin,
@@ -88,7 +88,7 @@ pub fn read(
 fn sources(
     mut words: &[OsString],
     separators: &Separators,
-    check_room: impl Fn(usize) -> Result<(), InputError>,
+    check_limit: impl Fn(usize) -> Result<(), InputError>,
 ) -> Result<Vec<Vec<Row>>, InputError> {
     let origin = command_line();
     let mut sources: Vec<Vec<Row>> = Vec::new();
@@ -101,7 +101,8 @@ fn sources(
         } else if items.is_empty() {
             return Err(origin.error("no file follows `::::`", "name a file of arguments, or `-`"));
         } else {
-            let files = items.iter().map(|path| separators.read_file(Path::new(path), &check_room));
+            let files =
+                items.iter().map(|path| separators.read_file(Path::new(path), &check_limit));
             files.collect::<Result<Vec<_>, _>>()?
         };
         for list in lists {
@@ -136,7 +137,7 @@ impl Separators {
     fn read_file(
         &self,
         path: &Path,
-        check_room: impl Fn(usize) -> Result<(), InputError>,
+        check_limit: impl Fn(usize) -> Result<(), InputError>,
     ) -> Result<Vec<Row>, InputError> {
         let (origin, bytes) = read_bytes(path)?;
         if !self.null && bytes.contains(&0) {
@@ -152,7 +153,7 @@ impl Separators {
             }
         };
         let filled = || items().zip(1..).filter(|(item, _)| !item.is_empty());
-        check_room(filled().count())?;
+        check_limit(filled().count())?;
         if !self.null
             && let Some((_, line)) = filled().find(|(item, _)| lines::has_lone_return(item))
         {

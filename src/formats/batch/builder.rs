@@ -54,7 +54,7 @@ impl Builder {
     }
 
     /// Refuses `rows` more uses of `settings` if they would pass the limit on jobs.
-    pub fn check_room(
+    pub fn check_limit(
         &self,
         settings: &Settings,
         rows: usize,
@@ -85,7 +85,7 @@ impl Builder {
         arguments: bool,
         origin: &Origin,
     ) -> Result<Family<'settings>, InputError> {
-        self.check_room(settings, 1, origin)?;
+        self.check_limit(settings, 1, origin)?;
         target::check(settings, origin)?;
         let mut particulars = settings.particulars.clone();
         if let Some(script) = &mut particulars.script {

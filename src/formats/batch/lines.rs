@@ -16,7 +16,7 @@ pub fn read(path: &Path, defaults: &Settings, builder: &mut Builder) -> Result<(
         code => !code.is_empty(),
     };
     let commands = || split(&bytes).zip(1..).filter(is_command);
-    builder.check_room(defaults, commands().count(), &origin)?;
+    builder.check_limit(defaults, commands().count(), &origin)?;
     for (line, number) in commands() {
         let origin = origin.at_line(number);
         if line.trim_ascii() == b"[[job]]" {

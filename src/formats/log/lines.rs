@@ -11,7 +11,7 @@ use crate::model::Bytes;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const LONGEST_LINE: Bytes = Bytes::mebibytes(1);
 const MOST_LINES: usize = 50_000_000;
-/// Real logs grow 5 to 30 times when they are unpacked.
+/// Real logs grow 5 to 30 times when they are decompressed.
 const LARGEST_EXPANSION: u64 = 250;
 const ALWAYS_UNPACKED: Bytes = Bytes::mebibytes(16);
 
@@ -30,11 +30,11 @@ impl<'input> Lines<'input> {
         let mut head = Vec::new();
         let peeked = reader.by_ref().take(GZIP_MAGIC.len() as u64).read_to_end(&mut head);
         peeked.map_err(|error| text::unreadable(&origin, &error))?;
-        let is_packed = head == GZIP_MAGIC;
+        let is_compressed = head == GZIP_MAGIC;
         let whole = Cursor::new(head).chain(reader);
-        let reader: Box<dyn Read> = if is_packed {
+        let reader: Box<dyn Read> = if is_compressed {
             let decoder = MultiGzDecoder::new(whole.take(u64::MAX));
-            Box::new(text::decode(Unpacking { decoder, unpacked: 0 }))
+            Box::new(text::decode(Decompressing { decoder, decompressed: 0 }))
         } else {
             Box::new(text::decode(whole))
         };
@@ -129,18 +129,18 @@ impl<'input> Lines<'input> {
 }
 
 /// Stops a small file from unpacking without end.
-struct Unpacking<Packed> {
-    /// `Take` is there to count the packed bytes.
-    decoder: MultiGzDecoder<Take<Packed>>,
-    unpacked: u64,
+struct Decompressing<Compressed> {
+    /// `Take` is there to count the compressed bytes.
+    decoder: MultiGzDecoder<Take<Compressed>>,
+    decompressed: u64,
 }
 
-impl<Packed: Read> Read for Unpacking<Packed> {
+impl<Compressed: Read> Read for Decompressing<Compressed> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.decoder.read(buffer)?;
-        self.unpacked += length as u64;
-        let packed = u64::MAX - self.decoder.get_ref().limit();
-        if self.unpacked > ALWAYS_UNPACKED.0.max(packed * LARGEST_EXPANSION) {
+        self.decompressed += length as u64;
+        let compressed = u64::MAX - self.decoder.get_ref().limit();
+        if self.decompressed > ALWAYS_UNPACKED.0.max(compressed * LARGEST_EXPANSION) {
             return Err(ErrorKind::FileTooLarge.into());
         }
         Ok(length)

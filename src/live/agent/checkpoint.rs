@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGKILL, SIGSEGV};
 
-use super::vault::{Stamp, Vault};
+use super::checkpoint_dir::{CheckpointDir, Stamp};
 use crate::formats::batch::{CheckpointOrder, Command, Proof, Trigger};
 use crate::linux::listeners::{listeners, program};
 use crate::linux::process::Pid;
@@ -30,7 +30,7 @@ pub struct Checkpointer {
     order: CheckpointOrder,
     /// The job's own. Errands run in its folder, with its variables.
     command: Command,
-    vault: Vault,
+    checkpoint_dir: CheckpointDir,
     began: Instant,
     request: Option<Request>,
     /// The file that says that the job is finished, as the attempt found it.
@@ -79,7 +79,7 @@ impl Checkpointer {
     pub fn open(command: &Command) -> io::Result<Option<Box<Self>>> {
         let Some(order) = command.checkpoint.as_deref().cloned() else { return Ok(None) };
         let mut checkpointer = Box::new(Self {
-            vault: Vault::open(order.folder.clone().into())?,
+            checkpoint_dir: CheckpointDir::open(order.folder.clone().into())?,
             order,
             command: command.clone(),
             began: Instant::now(),
@@ -172,15 +172,17 @@ impl Checkpointer {
             Stage::New if self.listeners(roots).is_some_and(|hearing| hearing.is_empty()) => {
                 (request.clock >= patience.min(START_UP)).then_some(Silence::NoHandler)
             }
-            Stage::New if !self.vault.has_fallback() => {
+            Stage::New if !self.checkpoint_dir.has_fallback() => {
                 request.stage = Stage::Copying;
-                return Continue(Some(self.errand(self.vault.copier(), roots)));
+                return Continue(Some(self.errand(self.checkpoint_dir.copier(), roots)));
             }
             Stage::Copying if self.errand.is_some() => None,
             // The job may have renamed a file under the copier.
-            Stage::Copying if !self.errand_succeeded || self.vault.keep_copy().is_err() => {
+            Stage::Copying
+                if !self.errand_succeeded || self.checkpoint_dir.keep_copy().is_err() =>
+            {
                 request.stage = Stage::New;
-                self.vault.discard_draft();
+                self.checkpoint_dir.discard_draft();
                 (request.clock >= START_UP).then_some(Silence::NoFallback)
             }
             Stage::New | Stage::Copying => match self.send(roots) {
@@ -190,7 +192,7 @@ impl Checkpointer {
                 }
                 None => {
                     request.stage = Stage::New;
-                    self.vault.drop_fallback();
+                    self.checkpoint_dir.drop_fallback();
                     None
                 }
             },
@@ -200,7 +202,7 @@ impl Checkpointer {
                     _ if self.errand.is_none() && !self.errand_succeeded => {
                         if watch.changed.is_none() {
                             request.stage = Stage::New;
-                            self.vault.drop_fallback();
+                            self.checkpoint_dir.drop_fallback();
                         }
                         Some(Silence::CommandFailed)
                     }
@@ -249,7 +251,7 @@ impl Checkpointer {
     }
 
     fn stamp(&self) -> Stamp {
-        self.vault.stamp(matches!(self.order.etiquette.trigger, Trigger::Signal(_)))
+        self.checkpoint_dir.stamp(matches!(self.order.etiquette.trigger, Trigger::Signal(_)))
     }
 
     /// `None` if a command asks.
@@ -287,7 +289,7 @@ impl Checkpointer {
     }
 
     fn complete(&mut self, took: Duration, is_sure: bool) {
-        self.vault.accept(is_sure);
+        self.checkpoint_dir.accept(is_sure);
         self.answers.push(Answer::Saved(took.into()));
     }
 
@@ -322,15 +324,15 @@ impl Checkpointer {
         if parting == Parting::Finished
             || parting == Parting::Plain && exit == Exit::SUCCESS && !killed
         {
-            self.vault.accept(true);
+            self.checkpoint_dir.accept(true);
         } else if parting == Parting::Plain
             && !killed
             && matches!(exit, Exit::Code(1..128))
             && self.began.elapsed() < self.patience()
         {
-            self.vault.reject();
+            self.checkpoint_dir.reject();
         }
-        self.vault.discard_draft();
+        self.checkpoint_dir.discard_draft();
         Break(parting)
     }
 
@@ -357,7 +359,7 @@ impl Checkpointer {
             stage => {
                 let was_unheard = is_unreported && matches!(stage, Stage::New);
                 self.answers.extend(was_unheard.then_some(Answer::Ignored(Silence::NoHandler)));
-                self.vault.drop_fallback();
+                self.checkpoint_dir.drop_fallback();
                 return Parting::Plain;
             }
         };

@@ -1,7 +1,7 @@
 //! A running job's log. The job writes to it directly, so nothing is lost however corun ends.
 //!
 //! The price is that only the job sees a write fail, and it may well exit with 0 all the same. So the
-//! agent watches the disk, and takes a log for cut unless it had room whenever the disk was full.
+//! agent watches the disk, and takes a log for cut unless it had space whenever the disk was full.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
@@ -17,8 +17,8 @@ use crate::report::words::printable_lines;
 use crate::store::PRIVATE_FILE;
 use crate::store::runs::{Output, error_path};
 
-/// With less room than this, a disk may be full by the next sample.
-const LITTLE_ROOM: u64 = 1 << 30;
+/// With less space than this, a disk may be full by the next sample.
+const LITTLE_SPACE: u64 = 1 << 30;
 /// Each stream then claims this much ahead, so that a job which prints little outlasts a full disk.
 const RESERVE: u64 = 64 << 10;
 const PROBE: &[u8] = &[1; 16 << 10];
@@ -134,7 +134,7 @@ impl Disk {
     pub fn watch<'job>(&mut self, logs: impl Iterator<Item = &'job mut Log>) -> io::Result<()> {
         let mut logs = Vec::from_iter(logs);
         self.check(logs.iter_mut().map(|log| &mut **log))?;
-        if logs.first().is_some_and(|log| room_for(log) < LITTLE_ROOM) {
+        if logs.first().is_some_and(|log| space_for(log) < LITTLE_SPACE) {
             logs.into_iter().flat_map(|log| &mut log.files).for_each(LogFile::reserve);
         }
         Ok(())
@@ -145,7 +145,7 @@ impl Disk {
         let mut logs = logs.peekable();
         let Some(first) = logs.peek() else { return Ok(()) };
         match self.try_writing(first) {
-            Err(error) if is_for_want_of_room(&error) => {
+            Err(error) if is_for_want_of_space(&error) => {
                 logs.for_each(Log::note_full_disk);
                 Err(error)
             }
@@ -159,19 +159,19 @@ impl Disk {
             self.probe = tempfile::tempfile_in(folder).ok();
         }
         let Some(probe) = &self.probe else {
-            // A disk that has no more files to give may still have room in those that it has.
-            return if room_for(log) == 0 { Err(Errno::NOSPC.into()) } else { Ok(()) };
+            // A disk that has no more files to give may still have space in those that it has.
+            return if space_for(log) == 0 { Err(Errno::NOSPC.into()) } else { Ok(()) };
         };
         let written = probe.write_all_at(PROBE, 0);
         written.and(probe.set_len(0))
     }
 }
 
-fn is_for_want_of_room(error: &io::Error) -> bool {
+fn is_for_want_of_space(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
-fn room_for(log: &Log) -> u64 {
+fn space_for(log: &Log) -> u64 {
     let disk = rustix::fs::statvfs(&log.files[0].path);
     disk.map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize))
 }

@@ -5,6 +5,7 @@
 
 mod cache;
 mod checkpoint;
+mod checkpoint_dir;
 mod cpus;
 mod dead_mans_switch;
 mod job;
@@ -20,7 +21,6 @@ mod ranks;
 mod sharing;
 mod supervisor;
 mod throttle;
-mod vault;
 mod watchdog;
 
 use std::fs::File;

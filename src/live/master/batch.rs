@@ -9,9 +9,9 @@ use crate::formats::batch::{InputSizes, JobSpec, Stamper, Stamps};
 use crate::learn::Knowledge;
 use crate::linux::process::{Pid, Signal};
 use crate::linux::signals::Signals;
-use crate::live::order::Papers;
+use crate::live::order::AttemptFiles;
 use crate::live::protocol::StartOrder;
-use crate::live::{Output, RUN_VARIABLE, Venue};
+use crate::live::{Output, RUN_VARIABLE, StartContext};
 use crate::model::{
     Action, Allocation, AttemptId, CacheUse, Cores, Event, Exit, IdVec, JobId, Notice, Seconds,
     Status,
@@ -24,7 +24,7 @@ pub struct BatchRun<'batch> {
     pub knowledge: Knowledge,
     pub specs: &'batch IdVec<JobId, JobSpec>,
     pub readiness: Readiness<'batch>,
-    pub venue: Venue<'batch>,
+    pub context: StartContext<'batch>,
     pub journal: Journal,
     pub ledger: Ledger,
     pub recorder: Recorder,
@@ -41,12 +41,12 @@ pub struct Ending {
 impl Purpose for BatchRun<'_> {
     fn order(&self, attempt: AttemptId, allocation: &Allocation) -> StartOrder {
         let roster = &self.ledger.roster;
-        let papers = Papers {
+        let files = AttemptFiles {
             mark: format!("{}/{}", roster.id(), attempt.job.0 + 1),
             log: roster.log(attempt),
             checkpoints: roster.checkpoints(attempt.job),
         };
-        let mut order = self.venue.order(&self.specs[attempt.job], attempt, allocation, papers);
+        let mut order = self.context.order(&self.specs[attempt.job], attempt, allocation, files);
         order.command.environment.push((RUN_VARIABLE.into(), roster.path.clone().into()));
         order
     }

@@ -1,16 +1,16 @@
 //! The master: feeds schedulers what the agents report, and carries out what they decide.
 //!
-//! `muster` starts the agents, and `fleet` keeps a `link` to each. A `drive` couples one scheduler to
+//! `startup` starts the agents, and `fleet` keeps a `link` to each. A `drive` couples one scheduler to
 //! them: a batch has one for all nodes, and `profile` one for each node.
 
 mod batch;
 mod drive;
 mod fleet;
 mod link;
-mod muster;
 mod readiness;
 mod recorder;
 mod remarks;
+mod startup;
 #[cfg(test)]
 mod tests;
 
@@ -25,9 +25,9 @@ pub use self::batch::{BatchRun, Ending};
 pub use self::drive::Drive;
 pub use self::fleet::Fleet;
 use self::fleet::News;
-pub use self::muster::{Arrival, Muster};
 pub use self::readiness::Readiness;
 pub use self::recorder::Recorder;
+pub use self::startup::{Arrival, Startup};
 use super::Output;
 use super::protocol::{Report, StartOrder};
 use crate::linux::process::{Pid, Signal};

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use self::findings::Findings;
 use self::trial::TrialRun;
-use super::Venue;
+use super::StartContext;
 use super::master::{Cut, Drive, Master, Recorder};
 use crate::formats::batch::Batch;
 use crate::learn::profiling::{Engaged, Profiler, Topic, Trial};
@@ -159,8 +159,9 @@ impl<'batch> Session<'batch> {
         let limits =
             Vec::from_iter(self.teams.iter().map(|team| team.profiler.budget() - self.tally.spent));
         let prepare = |Booking { team, node, trial, .. }: &Booking| {
-            let venue = Venue { cluster: &self.stations[*node].0, is_slurm: self.is_slurm };
-            TrialRun::new(self.batch, trial, limits[*team], self.logs, venue, *node)
+            let context =
+                StartContext { cluster: &self.stations[*node].0, is_slurm: self.is_slurm };
+            TrialRun::new(self.batch, trial, limits[*team], self.logs, context, *node)
         };
         let (mut runs, jobs): (Vec<_>, Vec<_>) = bookings.iter().map(prepare).unzip();
         let mut drives = Vec::new();

@@ -9,9 +9,9 @@ use serde::Deserialize;
 use crate::formats::batch::{Batch, Command};
 use crate::learn::profiling::{Timeline, Trial};
 use crate::live::master::Purpose;
-use crate::live::order::Papers;
+use crate::live::order::AttemptFiles;
 use crate::live::protocol::StartOrder;
-use crate::live::{Output, Venue};
+use crate::live::{Output, StartContext};
 use crate::model::{
     Action, Allocation, AppId, AttemptId, Bytes, Cores, DenseId, Event, Exit, Fingerprint, IdVec,
     Job, JobId, Kernel, Lesson, NodeId, Sample, Seconds, Status, Widths,
@@ -25,7 +25,7 @@ pub struct TrialRun<'batch> {
     batch: &'batch Batch,
     logs: &'batch Path,
     /// Of its one node.
-    venue: Venue<'batch>,
+    context: StartContext<'batch>,
     /// That node's place in the fleet.
     node: NodeId,
     kernel: Option<Kernel>,
@@ -59,7 +59,7 @@ impl<'batch> TrialRun<'batch> {
         trial: &Trial,
         limit: Seconds,
         logs: &'batch Path,
-        venue: Venue<'batch>,
+        context: StartContext<'batch>,
         node: NodeId,
     ) -> (Self, IdVec<JobId, Job>) {
         let (mut jobs, originals) = trial.jobs(&batch.jobs, limit);
@@ -86,7 +86,7 @@ impl<'batch> TrialRun<'batch> {
             Self {
                 batch,
                 logs,
-                venue,
+                context,
                 node,
                 kernel,
                 runs,
@@ -167,7 +167,7 @@ impl Purpose for TrialRun<'_> {
         // Each run does all of the job, so it must find no checkpoint.
         let checkpoints = spec.takes_checkpoints().then(|| log.with_extension("checkpoints"));
         checkpoints.iter().for_each(|folder| fs::remove_dir_all(folder).unwrap_or_default());
-        self.venue.order(spec, attempt, allocation, Papers { mark, log, checkpoints })
+        self.context.order(spec, attempt, allocation, AttemptFiles { mark, log, checkpoints })
     }
 
     fn witness(&mut self, now: Seconds, action: Action, output: Output) -> Vec<Event> {
@@ -228,9 +228,9 @@ mod tests {
         let part = Part { job: JobId(0), width: Cores::ONE, runs: 9, window: None };
         let trial = Trial { parts: vec![part], kernel: None, ways: None };
         let cluster = crate::model::Cluster::new(Vec::new());
-        let venue = Venue { cluster: &cluster, is_slurm: false };
+        let context = StartContext { cluster: &cluster, is_slurm: false };
         let (mut run, _) =
-            TrialRun::new(&batch, &trial, Seconds(5.0), Path::new("logs"), venue, NodeId(0));
+            TrialRun::new(&batch, &trial, Seconds(5.0), Path::new("logs"), context, NodeId(0));
         let mut is_ended_after = |job, now| {
             let action = Action::Drop { job: JobId(job), status: Status::Cancelled };
             !run.witness(Seconds(now), action, Output::default()).is_empty()

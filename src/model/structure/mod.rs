@@ -43,12 +43,12 @@ impl Structure {
         let count = 1 + if fewest == most { most } else { random.random_range(fewest..=most) };
         let spread = parameters.unit_time_deviation.0;
         // The means are within the limit, but a draw from the far tail need not be.
-        let mut room = if spread > 0.0 { MOST_VARYING_UNITS } else { MOST_EQUAL_UNITS };
+        let mut units_left = if spread > 0.0 { MOST_VARYING_UNITS } else { MOST_EQUAL_UNITS };
         let phase = |index| {
             let mean = parameters.mean_units(index, count);
             let drawn = Spread::new(mean, parameters.phase_units_deviation).draw(&mut random);
-            let units = (drawn.round() as u64).min(room).max(1);
-            room = room.saturating_sub(units);
+            let units = (drawn.round() as u64).min(units_left).max(1);
+            units_left = units_left.saturating_sub(units);
             let time = parameters.mean_time(index);
             if spread == 0.0 {
                 return Phase::Equal { units, time };

@@ -5,7 +5,7 @@
 
 use super::availability::Availability;
 use crate::model::{Cores, IdVec, JobId, NodeId, PartitionId, Seconds};
-use crate::policy::place::{Floor, Plot, Room, Shape};
+use crate::policy::place::{Inventory, NodeShare, Resources, Shape};
 
 pub struct Lane {
     /// The first job that waits.
@@ -14,7 +14,7 @@ pub struct Lane {
     /// When it should fit. Never, if that hangs on a job of unknown length.
     start: Seconds,
     /// What will be free then. Not kept if any core is as good to it as any other.
-    rooms: Option<IdVec<NodeId, Room>>,
+    free_then: Option<IdVec<NodeId, Resources>>,
     /// How many more of its pieces would fit then, and how many cores are left in all.
     spare: (u32, Cores),
     /// The cores of its partition that are free now.
@@ -31,14 +31,15 @@ impl Lane {
     pub fn new<'claims>(
         head: JobId,
         shape: Shape,
-        floor: &Floor,
+        inventory: &Inventory,
         now: Seconds,
-        releases: impl Iterator<Item = (Seconds, &'claims [Plot])>,
+        releases: impl Iterator<Item = (Seconds, &'claims [NodeShare])>,
     ) -> Self {
-        let (mut start, mut cores) = (now, floor.free_cores());
-        let mut rooms = (!floor.only_counts_cores(&shape)).then(|| floor.free().clone());
-        let mut pieces = if rooms.is_some() {
-            floor.offers(&shape).map(|(_, pieces)| pieces).sum()
+        let (mut start, mut cores) = (now, inventory.free_cores());
+        let mut free_then =
+            (!inventory.only_counts_cores(&shape)).then(|| inventory.free().clone());
+        let mut pieces = if free_then.is_some() {
+            inventory.offers(&shape).map(|(_, pieces)| pieces).sum()
         } else {
             cores.0
         };
@@ -48,26 +49,26 @@ impl Lane {
             }
             start = due;
             cores += cores_taken(claim);
-            let Some(rooms) = &mut rooms else {
+            let Some(free_then) = &mut free_then else {
                 pieces = cores.0;
                 continue;
             };
-            for &Plot { node, taken, .. } in claim {
-                pieces -= floor.capacity(&shape, node, rooms[node]);
-                rooms[node] = rooms[node] + taken;
-                pieces += floor.capacity(&shape, node, rooms[node]);
+            for &NodeShare { node, taken, .. } in claim {
+                pieces -= inventory.capacity(&shape, node, free_then[node]);
+                free_then[node] = free_then[node] + taken;
+                pieces += inventory.capacity(&shape, node, free_then[node]);
             }
         }
         if pieces < shape.pieces {
             start = Seconds::NEVER;
         }
         let spare = (pieces.saturating_sub(shape.pieces), cores.saturating_sub(shape.cores()));
-        let free = floor.free_within(shape.partition);
+        let free = inventory.free_within(shape.partition);
         Self {
             head,
             shape,
             start,
-            rooms,
+            free_then,
             spare,
             free,
             availability: None,
@@ -98,21 +99,29 @@ impl Lane {
             && availability.is_none_or(|free| free.has(shape.cores(), now, due))
     }
 
-    pub fn admits(&self, floor: &Floor, claim: &[Plot], due: Seconds) -> bool {
-        due <= self.start || self.pieces_lost(floor, claim) <= self.spare.0
+    pub fn admits(&self, inventory: &Inventory, claim: &[NodeShare], due: Seconds) -> bool {
+        due <= self.start || self.pieces_lost(inventory, claim) <= self.spare.0
     }
 
-    pub fn note_start(&mut self, floor: &Floor, claim: &[Plot], now: Seconds, due: Seconds) {
-        let cores = self.cores_within(floor, claim);
+    pub fn note_start(
+        &mut self,
+        inventory: &Inventory,
+        claim: &[NodeShare],
+        now: Seconds,
+        due: Seconds,
+    ) {
+        let cores = self.cores_within(inventory, claim);
         self.free = self.free.saturating_sub(cores);
         if let Some(availability) = &mut self.availability {
             availability.take(cores, now, due);
         }
         if due > self.start {
-            self.spare.0 -= self.pieces_lost(floor, claim);
+            self.spare.0 -= self.pieces_lost(inventory, claim);
             self.spare.1 = self.spare.1.saturating_sub(cores_taken(claim));
-            if let Some(rooms) = &mut self.rooms {
-                claim.iter().for_each(|plot| rooms[plot.node] = rooms[plot.node].less(plot.taken));
+            if let Some(free_then) = &mut self.free_then {
+                claim.iter().for_each(|share| {
+                    free_then[share.node] = free_then[share.node].less(share.taken)
+                });
             }
         }
     }
@@ -120,46 +129,52 @@ impl Lane {
     /// Makes the lane keep a reservation for every job. `estimate` is that of its head.
     pub fn reserve_for_all<'claims>(
         &mut self,
-        floor: &Floor,
+        inventory: &Inventory,
         estimate: Seconds,
         now: Seconds,
-        releases: impl Iterator<Item = (Seconds, &'claims [Plot])>,
+        releases: impl Iterator<Item = (Seconds, &'claims [NodeShare])>,
     ) {
-        let releases = releases.map(|(due, claim)| (due, self.cores_within(floor, claim)));
+        let releases = releases.map(|(due, claim)| (due, self.cores_within(inventory, claim)));
         let mut availability = Availability::new(now, self.free, releases);
-        availability.reserve(floor.footprint(&self.shape), self.start, estimate);
+        availability.reserve(inventory.footprint(&self.shape), self.start, estimate);
         self.availability = Some(availability);
     }
 
     /// For a job behind the head, if the lane keeps such reservations.
-    pub fn reserve(&mut self, floor: &Floor, shape: &Shape, estimate: Seconds, now: Seconds) {
+    pub fn reserve(
+        &mut self,
+        inventory: &Inventory,
+        shape: &Shape,
+        estimate: Seconds,
+        now: Seconds,
+    ) {
         if let Some(availability) = &mut self.availability {
-            let cores = floor.footprint(shape);
+            let cores = inventory.footprint(shape);
             let start = availability.earliest(cores, estimate, now);
             availability.reserve(cores, start, estimate);
             self.reservations_left -= 1;
         }
     }
 
-    fn pieces_lost(&self, floor: &Floor, claim: &[Plot]) -> u32 {
-        let Some(rooms) = &self.rooms else { return cores_taken(claim).0 };
-        let lost = |plot: &Plot| {
-            let room = rooms[plot.node];
-            floor.capacity(&self.shape, plot.node, room)
-                - floor.capacity(&self.shape, plot.node, room.less(plot.taken))
+    fn pieces_lost(&self, inventory: &Inventory, claim: &[NodeShare]) -> u32 {
+        let Some(free_then) = &self.free_then else { return cores_taken(claim).0 };
+        let lost = |share: &NodeShare| {
+            let left = free_then[share.node];
+            inventory.capacity(&self.shape, share.node, left)
+                - inventory.capacity(&self.shape, share.node, left.less(share.taken))
         };
         claim.iter().map(lost).sum()
     }
 
-    fn cores_within(&self, floor: &Floor, claim: &[Plot]) -> Cores {
+    fn cores_within(&self, inventory: &Inventory, claim: &[NodeShare]) -> Cores {
         claim
             .iter()
-            .filter(|plot| floor.belongs(plot.node, self.partition()))
-            .map(|plot| plot.taken.cores)
+            .filter(|share| inventory.belongs(share.node, self.partition()))
+            .map(|share| share.taken.cores)
             .sum()
     }
 }
 
-fn cores_taken(claim: &[Plot]) -> Cores {
-    claim.iter().map(|plot| plot.taken.cores).sum()
+fn cores_taken(claim: &[NodeShare]) -> Cores {
+    claim.iter().map(|share| share.taken.cores).sum()
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::lane::Lane;
 use crate::model::{Cores, JobId, NodeId, OrderReason, PartitionId, Seconds};
-use crate::policy::place::{Claim, Floor, Shape};
+use crate::policy::place::{Claim, Inventory, Shape};
 
 /// Comparing a job with more would cost as much as trying to place it.
 const MOST_MISFITS: usize = 32;
@@ -28,7 +28,7 @@ pub enum Passing {
 }
 
 /// What the line needs to know of a waiting job. It is asked each time, as it may change.
-pub trait Wishes {
+pub trait Needs {
     fn shape(&self, job: JobId) -> Shape;
     fn estimate(&self, job: JobId) -> Seconds;
     /// The speed that the job and those on `node` would lose between them.
@@ -37,13 +37,13 @@ pub trait Wishes {
 
 /// The least that a job can need, by which most are seen to be stuck without asking further.
 #[derive(Clone, Copy)]
-pub struct Ticket {
+pub struct Candidate {
     pub job: JobId,
     pub cores: Cores,
     pub estimate: Seconds,
 }
 
-pub struct Departure {
+pub struct Start {
     pub job: JobId,
     pub claim: Claim,
     pub reason: OrderReason,
@@ -53,14 +53,14 @@ pub struct Line {
     passing: Passing,
     /// How many waiting jobs are looked at.
     depth: usize,
-    pub floor: Floor,
-    waiting: VecDeque<Ticket>,
-    /// That of each waiting job, if the floor has any.
+    pub inventory: Inventory,
+    waiting: VecDeque<Candidate>,
+    /// That of each waiting job, if the inventory has any.
     partitions: VecDeque<Option<PartitionId>>,
     /// Running jobs, by when they should end.
     releases: BTreeMap<(Seconds, JobId), Claim>,
     /// A lane for each partition in which a job is held up. These, and the verdicts on the first
-    /// `judged` tickets, hold until something is released.
+    /// `judged` candidates, hold until something is released.
     lanes: Vec<Lane>,
     judged: usize,
     /// Shapes for which there is no room until then.
@@ -70,12 +70,12 @@ pub struct Line {
 }
 
 impl Line {
-    pub fn new(passing: Passing, depth: usize, floor: Floor) -> Self {
+    pub fn new(passing: Passing, depth: usize, inventory: Inventory) -> Self {
         let (waiting, partitions, releases, lanes, judged, misfits, hopefuls) = Default::default();
         Self {
             passing,
             depth,
-            floor,
+            inventory,
             waiting,
             partitions,
             releases,
@@ -86,22 +86,22 @@ impl Line {
         }
     }
 
-    pub fn join(&mut self, ticket: Ticket) {
-        self.waiting.push_back(ticket);
+    pub fn join(&mut self, candidate: Candidate) {
+        self.waiting.push_back(candidate);
     }
 
     /// `due` is the start of the job plus its estimate then.
     pub fn release(&mut self, job: JobId, due: Seconds) {
         if let Some(claim) = self.releases.remove(&(due, job)) {
-            self.floor.release(&claim);
+            self.inventory.release(&claim);
         }
         self.reconsider();
     }
 
-    /// Takes back the latest departure, which could not start after all.
-    pub fn put_back(&mut self, ticket: Ticket, due: Seconds) {
-        self.release(ticket.job, due);
-        self.waiting.push_front(ticket);
+    /// Takes back the latest start, which could not start after all.
+    pub fn put_back(&mut self, candidate: Candidate, due: Seconds) {
+        self.release(candidate.job, due);
+        self.waiting.push_front(candidate);
         self.partitions.clear();
     }
 
@@ -118,68 +118,68 @@ impl Line {
         self.reconsider();
     }
 
-    /// The next job to start. Its claim is taken from the floor.
-    pub fn next(&mut self, now: Seconds, wishes: &impl Wishes) -> Option<Departure> {
+    /// The next job to start. Its claim is taken from the inventory.
+    pub fn next(&mut self, now: Seconds, needs: &impl Needs) -> Option<Start> {
         if self.lanes.iter().any(|lane| lane.is_overdue(now)) && self.judged < self.waiting.len() {
             self.reconsider();
         }
-        if self.floor.has_partitions() {
+        if self.inventory.has_partitions() {
             let newcomers = self.waiting.range(self.partitions.len()..);
-            self.partitions.extend(newcomers.map(|ticket| wishes.shape(ticket.job).partition));
+            self.partitions.extend(newcomers.map(|candidate| needs.shape(candidate.job).partition));
         }
         let mut has_new_hopefuls = false;
-        while let Some(ticket) = self.next_ticket(now) {
-            let shape = wishes.shape(ticket.job);
+        while let Some(candidate) = self.next_candidate(now) {
+            let shape = needs.shape(candidate.job);
             let is_first = self.lanes.iter().all(|lane| lane.partition() != shape.partition);
             if !is_first && self.passing == Passing::ShortestFirst {
-                self.hopefuls.push((wishes.estimate(ticket.job), self.judged, ticket.job));
+                self.hopefuls.push((needs.estimate(candidate.job), self.judged, candidate.job));
                 has_new_hopefuls = true;
-            } else if let Some(departure) = self.try_to_start(ticket.job, &shape, now, wishes) {
+            } else if let Some(start) = self.try_to_start(candidate.job, &shape, now, needs) {
                 self.leave(self.judged - 1);
-                return Some(departure);
+                return Some(start);
             } else if is_first {
-                self.open_lane(ticket.job, shape, now, wishes);
+                self.open_lane(candidate.job, shape, now, needs);
             }
         }
-        if has_new_hopefuls || self.floor.has_partitions() {
+        if has_new_hopefuls || self.inventory.has_partitions() {
             self.hopefuls.sort_unstable_by(|left, right| right.cmp(left));
         }
         while let Some((.., job)) = self.hopefuls.pop() {
-            if let Some(departure) = self.try_to_start(job, &wishes.shape(job), now, wishes) {
-                self.leave(self.waiting.iter().position(|ticket| ticket.job == job)?);
-                return Some(departure);
+            if let Some(start) = self.try_to_start(job, &needs.shape(job), now, needs) {
+                self.leave(self.waiting.iter().position(|candidate| candidate.job == job)?);
+                return Some(start);
             }
         }
         None
     }
 
     /// The next that may start, or that is the first of its partition to wait.
-    fn next_ticket(&mut self, now: Seconds) -> Option<Ticket> {
-        let free = self.floor.free_cores();
+    fn next_candidate(&mut self, now: Seconds) -> Option<Candidate> {
+        let free = self.inventory.free_cores();
         let end = if free > Cores::ZERO { self.waiting.len().min(self.depth) } else { 0 };
         let places = self.judged.min(end)..end;
         let mut unjudged = self.waiting.range(places.clone());
         let may_pass = self.passing != Passing::Never;
-        let has_a_chance = |lane: &Lane, free: Cores, ticket: &Ticket| {
-            ticket.cores <= free
+        let has_a_chance = |lane: &Lane, free: Cores, candidate: &Candidate| {
+            candidate.cores <= free
                 && lane.reservations_left > 0
-                && lane.has_time_for(ticket.cores, now + ticket.estimate)
+                && lane.has_time_for(candidate.cores, now + candidate.estimate)
         };
         let skipped = match self.lanes.first() {
             None => Some(0),
-            Some(_) if self.floor.has_partitions() => unjudged
+            Some(_) if self.inventory.has_partitions() => unjudged
                 .zip(self.partitions.range(places.clone()))
-                .position(|(ticket, &partition)| {
+                .position(|(candidate, &partition)| {
                     let lane = self.lanes.iter().find(|lane| lane.partition() == partition);
-                    lane.is_none_or(|lane| may_pass && has_a_chance(lane, lane.free, ticket))
+                    lane.is_none_or(|lane| may_pass && has_a_chance(lane, lane.free, candidate))
                 }),
             Some(lane) if !may_pass || lane.reservations_left == 0 => return None,
-            Some(lane) => unjudged.position(|ticket| has_a_chance(lane, free, ticket)),
+            Some(lane) => unjudged.position(|candidate| has_a_chance(lane, free, candidate)),
         };
         self.judged += skipped.unwrap_or(places.len());
-        let ticket = *self.waiting.get(self.judged).filter(|_| self.judged < end)?;
+        let candidate = *self.waiting.get(self.judged).filter(|_| self.judged < end)?;
         self.judged += 1;
-        Some(ticket)
+        Some(candidate)
     }
 
     /// Takes out a job that has been judged.
@@ -194,34 +194,34 @@ impl Line {
         job: JobId,
         shape: &Shape,
         now: Seconds,
-        wishes: &impl Wishes,
-    ) -> Option<Departure> {
-        let due = now + wishes.estimate(job);
-        if shape.cores() > self.floor.free_cores()
+        needs: &impl Needs,
+    ) -> Option<Start> {
+        let due = now + needs.estimate(job);
+        if shape.cores() > self.inventory.free_cores()
             || self.misfits.iter().any(|misfit| shape.needs_at_least(misfit))
             || !self.lanes.iter().all(|lane| lane.might_admit(shape, now, due))
         {
             return None;
         }
-        let Some(claim) = self.floor.place(shape, |node| wishes.loss(job, node)) else {
+        let Some(claim) = self.inventory.place(shape, |node| needs.loss(job, node)) else {
             // If only its neighbours were in the way, another job of this shape may do.
-            if self.misfits.len() < MOST_MISFITS && !self.floor.fits(shape) {
+            if self.misfits.len() < MOST_MISFITS && !self.inventory.fits(shape) {
                 self.misfits.retain(|misfit| !misfit.needs_at_least(shape));
                 self.misfits.push(*shape);
             }
             return None;
         };
-        if !self.lanes.iter().all(|lane| lane.admits(&self.floor, &claim, due))
-            || (self.passing == Passing::Conservative && !self.delays_none(shape, now, due, wishes))
+        if !self.lanes.iter().all(|lane| lane.admits(&self.inventory, &claim, due))
+            || (self.passing == Passing::Conservative && !self.delays_none(shape, now, due, needs))
         {
             return None;
         }
-        self.lanes.iter_mut().for_each(|lane| lane.note_start(&self.floor, &claim, now, due));
-        self.floor.take(&claim);
+        self.lanes.iter_mut().for_each(|lane| lane.note_start(&self.inventory, &claim, now, due));
+        self.inventory.take(&claim);
         self.releases.insert((due, job), claim.clone());
         let passed = self.lanes.iter().find(|lane| lane.partition() == shape.partition);
         let reason = passed.map_or(OrderReason::Arrived, |lane| OrderReason::Backfill(lane.head));
-        Some(Departure { job, claim, reason })
+        Some(Start { job, claim, reason })
     }
 
     /// Whether the job that was judged last delays none before it. Their reservations are made only
@@ -231,17 +231,17 @@ impl Line {
         shape: &Shape,
         now: Seconds,
         due: Seconds,
-        wishes: &impl Wishes,
+        needs: &impl Needs,
     ) -> bool {
         let Some(lane) = self.lanes.iter_mut().find(|lane| lane.partition() == shape.partition)
         else {
             return true;
         };
-        for &Ticket { job, .. } in self.waiting.range(lane.reserved..self.judged - 1) {
+        for &Candidate { job, .. } in self.waiting.range(lane.reserved..self.judged - 1) {
             lane.reserved += 1;
-            let earlier = wishes.shape(job);
+            let earlier = needs.shape(job);
             if earlier.partition == shape.partition {
-                lane.reserve(&self.floor, &earlier, wishes.estimate(job), now);
+                lane.reserve(&self.inventory, &earlier, needs.estimate(job), now);
                 if lane.reservations_left == 0 || !lane.might_admit(shape, now, due) {
                     return false;
                 }
@@ -251,12 +251,12 @@ impl Line {
     }
 
     /// Reserves for the first job of a partition that has to wait.
-    fn open_lane(&mut self, job: JobId, shape: Shape, now: Seconds, wishes: &impl Wishes) {
+    fn open_lane(&mut self, job: JobId, shape: Shape, now: Seconds, needs: &impl Needs) {
         let releases =
             self.releases.iter().map(|(&(due, _), claim)| (due.max(now), claim.as_slice()));
-        let mut lane = Lane::new(job, shape, &self.floor, now, releases.clone());
+        let mut lane = Lane::new(job, shape, &self.inventory, now, releases.clone());
         if self.passing == Passing::Conservative {
-            lane.reserve_for_all(&self.floor, wishes.estimate(job), now, releases);
+            lane.reserve_for_all(&self.inventory, needs.estimate(job), now, releases);
             lane.reserved = self.judged;
             if self.waiting.len() > LONGEST_RESERVED_LINE {
                 lane.reservations_left = FEW_RESERVATIONS;
@@ -276,7 +276,7 @@ mod tests {
     /// Every job wants one core of the first partition.
     struct Counted(Cell<u32>);
 
-    impl Wishes for Counted {
+    impl Needs for Counted {
         fn shape(&self, _: JobId) -> Shape {
             self.0.set(self.0.get() + 1);
             let mut job = Job::new(AppId(0), Fingerprint(0));
@@ -297,7 +297,7 @@ mod tests {
     /// all between them need both.
     struct Overloaded(JobId);
 
-    impl Wishes for Overloaded {
+    impl Needs for Overloaded {
         fn shape(&self, job: JobId) -> Shape {
             let cores = if job == JobId(0) || job == self.0 { Cores::ONE } else { Cores(2) };
             Shape::new(&Job::new(AppId(0), Fingerprint(0)), cores, Bytes::ZERO)
@@ -319,14 +319,14 @@ mod tests {
         for (length, place, passes) in
             [(long - 2, 1000, true), (long, 1000, false), (long, 200, true)]
         {
-            let wishes = Overloaded(JobId(place));
+            let needs = Overloaded(JobId(place));
             let mut line =
-                Line::new(Passing::Conservative, usize::MAX, Floor::new(&cluster, false));
+                Line::new(Passing::Conservative, usize::MAX, Inventory::new(&cluster, false));
             for job in (0..length as u32).map(JobId) {
-                let (cores, estimate) = (wishes.shape(job).cores(), wishes.estimate(job));
-                line.join(Ticket { job, cores, estimate });
+                let (cores, estimate) = (needs.shape(job).cores(), needs.estimate(job));
+                line.join(Candidate { job, cores, estimate });
             }
-            let mut next = || line.next(Seconds::ZERO, &wishes).map(|departure| departure.job);
+            let mut next = || line.next(Seconds::ZERO, &needs).map(|start| start.job);
             assert_eq!([next(), next()], [Some(JobId(0)), passes.then_some(JobId(place))]);
         }
     }
@@ -343,14 +343,14 @@ mod tests {
         for passing in
             [Passing::Never, Passing::Easy, Passing::ShortestFirst, Passing::Conservative]
         {
-            let mut line = Line::new(passing, usize::MAX, Floor::new(&cluster, false));
+            let mut line = Line::new(passing, usize::MAX, Inventory::new(&cluster, false));
             let (jobs, asked) = ((0..200).map(JobId), Counted(Cell::new(0)));
             jobs.clone().for_each(|job| {
-                line.join(Ticket { job, cores: Cores::ONE, estimate: Seconds(1.0) })
+                line.join(Candidate { job, cores: Cores::ONE, estimate: Seconds(1.0) })
             });
             for job in jobs {
                 let now = Seconds(job.0.into());
-                assert_eq!(line.next(now, &asked).map(|departure| departure.job), Some(job));
+                assert_eq!(line.next(now, &asked).map(|start| start.job), Some(job));
                 assert!(line.next(now, &asked).is_none());
                 line.release(job, now + Seconds(1.0));
             }

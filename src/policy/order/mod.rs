@@ -8,7 +8,7 @@ mod line;
 
 pub use super::task::{Task, guess_unknown_times};
 pub use backfill::Reservation;
-pub use line::{Departure, Line, Passing, Ticket, Wishes};
+pub use line::{Candidate, Line, Needs, Passing, Start};
 
 use super::methods;
 use crate::model::{OrderReason, Seconds};

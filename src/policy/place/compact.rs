@@ -39,7 +39,7 @@ pub fn choose(topology: &Topology, mut pool: CpuSet, count: Cores, near: &CpuSet
             levels.into_iter().filter(|level| divides(level, &pool)).collect();
         if let Some(domain) = tightest_fit(&dividing, &pool, missing) {
             pool = pool.intersection(domain);
-        } else if let Some(domain) = dividing.last().and_then(|level| roomiest(level, &pool)) {
+        } else if let Some(domain) = dividing.last().and_then(|level| emptiest(level, &pool)) {
             chosen = chosen.union(&pool.intersection(domain));
             pool = pool.difference(domain);
         } else {
@@ -53,7 +53,7 @@ fn divides(level: Level, pool: &CpuSet) -> bool {
     level.iter().filter(|domain| domain.overlap(pool) > Cores::ZERO).nth(1).is_some()
 }
 
-fn roomiest<'topology>(level: Level<'topology>, pool: &CpuSet) -> Option<&'topology CpuSet> {
+fn emptiest<'topology>(level: Level<'topology>, pool: &CpuSet) -> Option<&'topology CpuSet> {
     level.iter().min_by_key(|domain| Reverse(domain.overlap(pool)))
 }
 
@@ -78,15 +78,15 @@ fn tightest_fit<'topology>(
 
 /// The fewest domains of `level` that hold `count` CPUs of `pool`.
 fn span(level: Level, pool: &CpuSet, count: Cores) -> u32 {
-    let mut rooms: SmallVec<[Cores; 32]> =
+    let mut free_in_each: SmallVec<[Cores; 32]> =
         level.iter().map(|domain| domain.overlap(pool)).collect();
-    rooms.sort_unstable();
+    free_in_each.sort_unstable();
     let mut missing = count;
     let mut domains = 0;
     while missing > Cores::ZERO
-        && let Some(room) = rooms.pop()
+        && let Some(free_in_one) = free_in_each.pop()
     {
-        missing = missing.saturating_sub(room);
+        missing = missing.saturating_sub(free_in_one);
         domains += 1;
     }
     domains

@@ -1,13 +1,13 @@
 //! On which node and CPUs?
 //!
-//! `seating` chooses nodes and core types from predictions, and `floor` for jobs in a line. Among a
+//! `seating` chooses nodes and core types from predictions, and `inventory` for jobs in a line. Among a
 //! node's CPUs, three preferences apply in turn, and each decides only what the one before left open: cores
 //! that are least busy, then one core type, then few cache, NUMA and package domains. `regroup` then
 //! mends what choosing for one job at a time leaves untidy.
 
 mod apportion;
 mod compact;
-mod floor;
+mod inventory;
 mod regroup;
 pub mod seating;
 #[cfg(test)]
@@ -16,7 +16,7 @@ mod tests;
 use std::cmp::Reverse;
 
 pub use self::apportion::{Needs, apportion};
-pub use self::floor::{Claim, Floor, Plot, Room, Shape};
+pub use self::inventory::{Claim, Inventory, NodeShare, Resources, Shape};
 pub use self::regroup::{Holding, Leeway, regroup};
 use crate::model::{Cores, CpuId, CpuSet, Topology};
 

@@ -1,6 +1,6 @@
 //! The earliest last finish that one step can reach, and the widths that meet any later deadline.
 
-use super::{Runner, Step};
+use super::{RunningJob, Step};
 use crate::model::{Cores, Seconds};
 
 /// The widths with the earliest last finish, if that is before `deadline`. No job is moved that need not be.
@@ -30,24 +30,25 @@ pub struct Fewest(Vec<(Cores, Seconds)>);
 impl Fewest {
     /// `None` if the node has too few.
     pub fn before(step: &Step<'_>, deadline: Seconds) -> Option<Self> {
-        Self(vec![(Cores::ZERO, Seconds::NEVER); step.runners.len()]).tighten(step, deadline)
+        Self(vec![(Cores::ZERO, Seconds::NEVER); step.running_jobs.len()]).tighten(step, deadline)
     }
 
     /// The same for an earlier deadline.
     pub fn tighten(&self, step: &Step<'_>, deadline: Seconds) -> Option<Self> {
         let mut free = self.left_over(step);
         let mut choices = self.0.clone();
-        for (runner, choice) in step.runners.iter().zip(&mut choices) {
+        for (running_job, choice) in step.running_jobs.iter().zip(&mut choices) {
             let (held, finish) = *choice;
             if finish >= deadline {
                 let fewest = held + Cores::ONE;
-                *choice = if runner.unmoved < deadline
-                    && (fewest..=held + free).contains(&runner.width)
+                *choice = if running_job.unmoved < deadline
+                    && (fewest..=held + free).contains(&running_job.width)
                 {
-                    let narrower = runner.first_before(deadline, fewest, runner.width - Cores::ONE);
-                    narrower.unwrap_or((runner.width, runner.unmoved))
+                    let narrower =
+                        running_job.first_before(deadline, fewest, running_job.width - Cores::ONE);
+                    narrower.unwrap_or((running_job.width, running_job.unmoved))
                 } else {
-                    runner.first_before(deadline, fewest, held + free)?
+                    running_job.first_before(deadline, fewest, held + free)?
                 };
                 free -= choice.0 - held;
             }
@@ -59,15 +60,16 @@ impl Fewest {
     pub fn widths(&self, step: &Step<'_>) -> Vec<Cores> {
         let (mut free, met) = (self.left_over(step), self.last());
         let mut widths = Vec::from_iter(self.0.iter().map(|&(width, _)| width));
-        let could_stay = |(runner, width): &(&Runner<'_>, &mut Cores)| {
-            runner.width > **width && runner.unmoved <= met
+        let could_stay = |(running_job, width): &(&RunningJob<'_>, &mut Cores)| {
+            running_job.width > **width && running_job.unmoved <= met
         };
-        let mut donors = Vec::from_iter(step.runners.iter().zip(&mut widths).filter(could_stay));
-        donors.sort_by_key(|(runner, width)| runner.width - **width);
-        for (runner, width) in donors {
-            if runner.width - *width <= free {
-                free -= runner.width - *width;
-                *width = runner.width;
+        let mut donors =
+            Vec::from_iter(step.running_jobs.iter().zip(&mut widths).filter(could_stay));
+        donors.sort_by_key(|(running_job, width)| running_job.width - **width);
+        for (running_job, width) in donors {
+            if running_job.width - *width <= free {
+                free -= running_job.width - *width;
+                *width = running_job.width;
             }
         }
         widths

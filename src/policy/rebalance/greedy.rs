@@ -3,20 +3,21 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::Runner;
+use super::RunningJob;
 use crate::model::{Cores, Seconds};
 
 /// Starts each job at its narrowest, and widens the one that would end last for as long as that
 /// helps it. No allocation of `cores` has an earlier last finish.
-pub fn afresh(runners: &[Runner<'_>], cores: Cores) -> Vec<Cores> {
-    let mut widths = Vec::from_iter(runners.iter().map(|runner| runner.widths.narrowest()));
+pub fn afresh(running_jobs: &[RunningJob<'_>], cores: Cores) -> Vec<Cores> {
+    let mut widths =
+        Vec::from_iter(running_jobs.iter().map(|running_job| running_job.widths.narrowest()));
     let mut free = cores - widths.iter().copied().sum();
-    let mut latest = by_finish(runners, &widths);
+    let mut latest = by_finish(running_jobs, &widths);
     while let Some(mut last) = latest.peek_mut() {
         let (finish, index) = last.parts();
         let held = widths[index];
         let Some((width, finish)) =
-            runners[index].first_before(finish, held + Cores::ONE, held + free)
+            running_jobs[index].first_before(finish, held + Cores::ONE, held + free)
         else {
             break;
         };
@@ -27,18 +28,23 @@ pub fn afresh(runners: &[Runner<'_>], cores: Cores) -> Vec<Cores> {
 }
 
 /// Gives free cores to the job that would end last, and passes over any that they would not help.
-/// `is_wanted` may exclude a job, by its index and its finish so far.
+/// `is wanted` may exclude a job, by its index and its finish so far.
 pub fn local(
-    runners: &[Runner<'_>],
+    running_jobs: &[RunningJob<'_>],
     free: Cores,
     is_wanted: impl Fn(usize, Seconds) -> bool,
 ) -> Vec<Cores> {
-    widen(runners, runners.iter().map(|runner| runner.width).collect(), free, is_wanted)
+    widen(
+        running_jobs,
+        running_jobs.iter().map(|running_job| running_job.width).collect(),
+        free,
+        is_wanted,
+    )
 }
 
 /// As [`local`], from these widths.
 pub fn widen(
-    runners: &[Runner<'_>],
+    running_jobs: &[RunningJob<'_>],
     mut widths: Vec<Cores>,
     mut free: Cores,
     is_wanted: impl Fn(usize, Seconds) -> bool,
@@ -46,12 +52,12 @@ pub fn widen(
     if free == Cores::ZERO {
         return widths;
     }
-    let mut latest = by_finish(runners, &widths);
+    let mut latest = by_finish(running_jobs, &widths);
     while let Some((finish, index)) =
         latest.pop().filter(|_| free > Cores::ZERO).map(Lateness::parts)
     {
-        let (runner, held) = (&runners[index], widths[index]);
-        let wider = || runner.first_before(finish, held + Cores::ONE, held + free);
+        let (running_job, held) = (&running_jobs[index], widths[index]);
+        let wider = || running_job.first_before(finish, held + Cores::ONE, held + free);
         if let Some((width, finish)) = is_wanted(index, finish).then(wider).flatten() {
             free -= width - held;
             widths[index] = width;
@@ -62,12 +68,14 @@ pub fn widen(
 }
 
 /// Gives each step to the job whose time it shortens by the largest factor.
-pub fn by_speedup(runners: &[Runner<'_>], mut free: Cores) -> Vec<Cores> {
-    let first = |runner: &Runner<'_>| runner.width.max(runner.widths.narrowest());
-    let mut widths = Vec::from_iter(runners.iter().map(first));
+pub fn by_speedup(running_jobs: &[RunningJob<'_>], mut free: Cores) -> Vec<Cores> {
+    let first =
+        |running_job: &RunningJob<'_>| running_job.width.max(running_job.widths.narrowest());
+    let mut widths = Vec::from_iter(running_jobs.iter().map(first));
     let offer = |index: usize, held: Cores| {
-        let (runner, width) = (&runners[index], runners[index].widths.next_after(held)?);
-        let factor = runner.pace.seconds(held) / runner.pace.seconds(width);
+        let (running_job, width) =
+            (&running_jobs[index], running_jobs[index].widths.next_after(held)?);
+        let factor = running_job.pace.seconds(held) / running_job.pace.seconds(width);
         // The bits of positive numbers are in the order of the numbers.
         (factor > 1.0).then_some((factor.to_bits(), Reverse(index), width))
     };
@@ -80,17 +88,18 @@ pub fn by_speedup(runners: &[Runner<'_>], mut free: Cores) -> Vec<Cores> {
             offers.extend(offer(index, width));
         }
     }
-    for (runner, width) in runners.iter().zip(&mut widths) {
-        if runner.finish(*width) >= runner.finish(first(runner)) {
-            *width = first(runner);
+    for (running_job, width) in running_jobs.iter().zip(&mut widths) {
+        if running_job.finish(*width) >= running_job.finish(first(running_job)) {
+            *width = first(running_job);
         }
     }
     widths
 }
 
-fn by_finish(runners: &[Runner<'_>], widths: &[Cores]) -> BinaryHeap<Lateness> {
-    let each = runners.iter().zip(widths).enumerate();
-    each.map(|(index, (runner, &width))| Lateness::new(runner.finish(width), index)).collect()
+fn by_finish(running_jobs: &[RunningJob<'_>], widths: &[Cores]) -> BinaryHeap<Lateness> {
+    let each = running_jobs.iter().zip(widths).enumerate();
+    each.map(|(index, (running_job, &width))| Lateness::new(running_job.finish(width), index))
+        .collect()
 }
 
 /// A finish and a job in one integer, since the heap's comparisons are much of a large step. The

@@ -1,6 +1,6 @@
 //! The table of the methods of `--rebalance`.
 
-use super::{Runner, Step, greedy, shortest_first, worth};
+use super::{RunningJob, Step, greedy, shortest_first, worth};
 use crate::model::Cores;
 use crate::policy::methods;
 
@@ -36,13 +36,13 @@ methods! {
     }
 }
 
-/// A response gives a width for each runner, or `None` if it finds nothing better.
+/// A response gives a width for each running job, or `None` if it finds nothing better.
 type Response = fn(&Step<'_>) -> Option<Vec<Cores>>;
 
 pub struct Rule {
     /// Under a published method, jobs run in packs.
     pub(super) is_published: bool,
-    pub(super) allocate: fn(&[Runner<'_>], Cores) -> Vec<Cores>,
+    pub(super) allocate: fn(&[RunningJob<'_>], Cores) -> Vec<Cores>,
     pub(super) after_end: Option<Response>,
     pub(super) after_failure: Option<Response>,
 }
@@ -58,19 +58,19 @@ impl Rule {
 }
 
 fn local(step: &Step<'_>) -> Option<Vec<Cores>> {
-    Some(greedy::local(step.runners, step.free, |_, _| true))
+    Some(greedy::local(step.running_jobs, step.free, |_, _| true))
 }
 
 fn afresh(step: &Step<'_>) -> Option<Vec<Cores>> {
-    let widths = greedy::afresh(step.runners, step.cores());
+    let widths = greedy::afresh(step.running_jobs, step.cores());
     (step.last_finish(&widths) < step.last_unmoved()).then_some(widths)
 }
 
 fn by_speedup(step: &Step<'_>) -> Option<Vec<Cores>> {
-    Some(greedy::by_speedup(step.runners, step.free))
+    Some(greedy::by_speedup(step.running_jobs, step.free))
 }
 
-fn first_by_speedup(runners: &[Runner<'_>], cores: Cores) -> Vec<Cores> {
-    let taken = runners.iter().map(|runner| runner.widths.narrowest()).sum();
-    greedy::by_speedup(runners, cores - taken)
+fn first_by_speedup(running_jobs: &[RunningJob<'_>], cores: Cores) -> Vec<Cores> {
+    let taken = running_jobs.iter().map(|running_job| running_job.widths.narrowest()).sum();
+    greedy::by_speedup(running_jobs, cores - taken)
 }

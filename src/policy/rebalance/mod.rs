@@ -5,21 +5,21 @@
 mod exact;
 mod greedy;
 mod method;
-mod runner;
+mod running_job;
 mod shortest_first;
 #[cfg(test)]
 mod tests;
 mod worth;
 
 pub use self::method::Method;
-pub use self::runner::{Pace, Runner};
+pub use self::running_job::{Pace, RunningJob};
 use crate::model::{Cores, Seconds};
 
 /// The state of a node.
 pub struct Step<'step> {
-    pub runners: &'step [Runner<'step>],
+    pub running_jobs: &'step [RunningJob<'step>],
     pub free: Cores,
-    /// The runner that has just failed. `None` after an end.
+    /// The running job that has just failed. `None` after an end.
     pub victim: Option<usize>,
     /// When the last of the node's other jobs should end.
     pub others_end: Seconds,
@@ -36,8 +36,8 @@ impl Method {
     }
 
     /// The widths with which the jobs of a pack start. At their narrowest they fit in `cores`.
-    pub fn allocate(self, runners: &[Runner<'_>], cores: Cores) -> Vec<Cores> {
-        (self.rule().allocate)(runners, cores)
+    pub fn allocate(self, running_jobs: &[RunningJob<'_>], cores: Cores) -> Vec<Cores> {
+        (self.rule().allocate)(running_jobs, cores)
     }
 
     /// As [`Self::rebalance`] under `auto`, where some job's length is only a guess. None loses cores for that.
@@ -45,14 +45,14 @@ impl Method {
         step.if_changed(worth::from_spare(step))
     }
 
-    /// A width for each runner. `None` if all keep theirs.
+    /// A width for each running job. `None` if all keep theirs.
     pub fn rebalance(self, step: &Step<'_>) -> Option<Vec<Cores>> {
         let rule = self.rule();
         let last = || step.last_unmoved().max(step.others_end);
         let respond = match step.victim {
             None => rule.after_end,
             // The published rules act only on a failure that delays the whole pack.
-            Some(victim) if rule.is_published && step.runners[victim].unmoved < last() => None,
+            Some(victim) if rule.is_published && step.running_jobs[victim].unmoved < last() => None,
             Some(_) => rule.after_failure,
         }?;
         step.if_changed(respond(step)?)
@@ -61,19 +61,27 @@ impl Method {
 
 impl Step<'_> {
     fn if_changed(&self, widths: Vec<Cores>) -> Option<Vec<Cores>> {
-        self.runners.iter().zip(&widths).any(|(runner, &to)| runner.width != to).then_some(widths)
+        self.running_jobs
+            .iter()
+            .zip(&widths)
+            .any(|(running_job, &to)| running_job.width != to)
+            .then_some(widths)
     }
 
     fn cores(&self) -> Cores {
-        self.free + self.runners.iter().map(|runner| runner.width).sum()
+        self.free + self.running_jobs.iter().map(|running_job| running_job.width).sum()
     }
 
     fn last_unmoved(&self) -> Seconds {
-        self.runners.iter().map(|runner| runner.unmoved).max().unwrap_or_default()
+        self.running_jobs.iter().map(|running_job| running_job.unmoved).max().unwrap_or_default()
     }
 
     fn last_finish(&self, widths: &[Cores]) -> Seconds {
-        let each = self.runners.iter().zip(widths).map(|(runner, &width)| runner.finish(width));
+        let each = self
+            .running_jobs
+            .iter()
+            .zip(widths)
+            .map(|(running_job, &width)| running_job.finish(width));
         each.max().unwrap_or_default()
     }
 }

@@ -3,7 +3,7 @@
 use std::f64::consts::PI;
 
 use super::exact::{Fewest, earliest};
-use super::{Runner, Step, greedy};
+use super::{RunningJob, Step, greedy};
 use crate::model::{Cores, Seconds};
 
 /// The search aims at least this part of the time that is left below the present finish.
@@ -40,26 +40,27 @@ pub fn if_it_pays(step: &Step<'_>) -> Vec<Cores> {
 /// Cores that nobody needs go back to the jobs that are narrowed, which move in any case.
 fn refund(step: &Step<'_>, widths: Vec<Cores>) -> Vec<Cores> {
     let free = step.cores() - widths.iter().copied().sum();
-    let is_narrowed = |index: usize, _| widths[index] < step.runners[index].width;
-    greedy::widen(step.runners, widths.clone(), free, is_narrowed)
+    let is_narrowed = |index: usize, _| widths[index] < step.running_jobs[index].width;
+    greedy::widen(step.running_jobs, widths.clone(), free, is_narrowed)
 }
 
 /// Hands out free cores only, and none to a job that would end before one that cannot be moved.
 pub fn from_spare(step: &Step<'_>) -> Vec<Cores> {
-    greedy::local(step.runners, step.free, |_, finish| finish >= step.others_end)
+    greedy::local(step.running_jobs, step.free, |_, finish| finish >= step.others_end)
 }
 
 /// How far failures scatter a job's finish, as the scale of a Gumbel law with the jobs' mean variance.
 fn scatter(step: &Step<'_>) -> Seconds {
-    let variance =
-        step.runners.iter().map(Runner::variance).sum::<f64>() / step.runners.len() as f64;
+    let variance = step.running_jobs.iter().map(RunningJob::variance).sum::<f64>()
+        / step.running_jobs.len() as f64;
     Seconds((6.0 * variance).sqrt() / PI)
 }
 
 /// The mean of the last finish, which is later than the last mean: any job with little slack may
 /// be the unlucky one. For Gumbel laws it has a closed form.
 fn expected_end(step: &Step<'_>, widths: &[Cores], scatter: Seconds) -> Seconds {
-    let each = step.runners.iter().zip(widths).map(|(runner, &width)| runner.finish(width));
+    let each =
+        step.running_jobs.iter().zip(widths).map(|(running_job, &width)| running_job.finish(width));
     let finishes = Vec::from_iter(each.chain([step.others_end]));
     let last = finishes.iter().copied().max().unwrap_or_default();
     if !(scatter.0.is_normal() && last.is_finite()) {
@@ -71,7 +72,12 @@ fn expected_end(step: &Step<'_>, widths: &[Cores], scatter: Seconds) -> Seconds 
 
 /// The time that moves take from the node as a whole. Later steps could have handed it out.
 fn waste(step: &Step<'_>, widths: &[Cores]) -> Seconds {
-    let moved = step.runners.iter().zip(widths).filter(|&(runner, &width)| runner.width != width);
-    let stalls = moved.map(|(runner, &width)| runner.waste(width, step.now) * width.as_f64());
+    let moved = step
+        .running_jobs
+        .iter()
+        .zip(widths)
+        .filter(|&(running_job, &width)| running_job.width != width);
+    let stalls =
+        moved.map(|(running_job, &width)| running_job.waste(width, step.now) * width.as_f64());
     stalls.sum::<Seconds>() * (1.0 / step.cores().as_f64())
 }

@@ -1,16 +1,16 @@
 //! Sets a partition against what measured pairs say of a cache that is left shared.
 
-use super::shares::{Contender, Method, Problem, Share, Shortage};
+use super::shares::{Candidate, Method, Problem, Share, Shortage};
 use crate::model::{Cache, CacheReason, Expectation, Seconds, Uncertainty, beyond_cache};
 use crate::policy::Task;
 
 pub struct Division {
-    /// For each contender.
+    /// For each candidate.
     pub shares: Vec<Share>,
     is_left_alone: bool,
 }
 
-/// `paired` has each contender's slowdown among the others, where pairs were measured.
+/// `paired` has each candidate's slowdown among the others, where pairs were measured.
 pub fn divide(
     method: Method,
     problem: &Problem<'_>,
@@ -21,26 +21,26 @@ pub fn divide(
         return Ok(Division { shares: by_curves, is_left_alone: false });
     }
     let (cores, jobs) = (by_curves.iter().map(|share| share.cores).sum::<f64>(), by_curves.len());
-    let burdened = |((contender, share), paired): ((&Contender<'_>, &Share), &Option<f64>)| {
-        let expectation = contender.task.expectation;
+    let burdened = |((candidate, share), paired): ((&Candidate<'_>, &Share), &Option<f64>)| {
+        let expectation = candidate.task.expectation;
         let unsplit =
             expectation.unsplit_factor(problem.cache, share.cores, share.cores / cores, jobs);
         paired.map_or(1.0, |paired| beyond_cache(paired, unsplit))
     };
-    let burdens = problem.contenders.iter().zip(&by_curves).zip(paired).map(burdened);
-    let contenders = scaled(problem.contenders.iter().cloned(), burdens);
-    let split = method.split(&Problem { contenders: &contenders, ..*problem })?;
+    let burdens = problem.candidates.iter().zip(&by_curves).zip(paired).map(burdened);
+    let candidates = scaled(problem.candidates.iter().cloned(), burdens);
+    let split = method.split(&Problem { candidates: &candidates, ..*problem })?;
 
-    let is_in_doubt = |(contender, paired): (&Contender<'_>, &Option<f64>)| {
-        contender.task.expectation.cache.is_some() && paired.is_none()
+    let is_in_doubt = |(candidate, paired): (&Candidate<'_>, &Option<f64>)| {
+        candidate.task.expectation.cache.is_some() && paired.is_none()
     };
-    if method != Method::Auto || problem.contenders.iter().zip(paired).any(is_in_doubt) {
+    if method != Method::Auto || problem.candidates.iter().zip(paired).any(is_in_doubt) {
         return Ok(Division { shares: split, is_left_alone: false });
     }
     let shared = left_shared(problem, paired)?;
     let is_split = split.iter().any(|share| share.cache.is_some());
     // A partition rests on an assumption and a pair does not, so it must promise a clear gain.
-    let each = problem.contenders.iter().map(|contender| contender.task.expectation.uncertainty());
+    let each = problem.candidates.iter().map(|candidate| candidate.task.expectation.uncertainty());
     let margin = Uncertainty::of_sum(each).margin();
     Ok(if is_split && cost(problem, &split) * (1.0 + margin) < cost(problem, &shared) {
         Division { shares: split, is_left_alone: false }
@@ -51,32 +51,32 @@ pub fn divide(
 
 /// The pairs already hold what sharing the cache costs, so the cache curves are left out.
 fn left_shared(problem: &Problem<'_>, paired: &[Option<f64>]) -> Result<Vec<Share>, Shortage> {
-    let tasks = Vec::from_iter(problem.contenders.iter().map(|Contender { task, .. }| Task {
+    let tasks = Vec::from_iter(problem.candidates.iter().map(|Candidate { task, .. }| Task {
         expectation: Expectation { cache: None, ..task.expectation },
         ..Task::clone(task)
     }));
-    let contenders = problem
-        .contenders
+    let candidates = problem
+        .candidates
         .iter()
         .zip(&tasks)
-        .map(|(contender, task)| Contender { task, ..contender.clone() });
-    let contenders = scaled(contenders, paired.iter().map(|paired| paired.unwrap_or(1.0)));
-    Method::Auto.split(&Problem { contenders: &contenders, cache: Cache::Shared, ..*problem })
+        .map(|(candidate, task)| Candidate { task, ..candidate.clone() });
+    let candidates = scaled(candidates, paired.iter().map(|paired| paired.unwrap_or(1.0)));
+    Method::Auto.split(&Problem { candidates: &candidates, cache: Cache::Shared, ..*problem })
 }
 
 fn scaled<'plan>(
-    contenders: impl Iterator<Item = Contender<'plan>>,
+    candidates: impl Iterator<Item = Candidate<'plan>>,
     factors: impl Iterator<Item = f64>,
-) -> Vec<Contender<'plan>> {
-    let scale = |(contender, factor): (Contender<'plan>, f64)| Contender {
-        scale: contender.scale * factor,
-        ..contender
+) -> Vec<Candidate<'plan>> {
+    let scale = |(candidate, factor): (Candidate<'plan>, f64)| Candidate {
+        scale: candidate.scale * factor,
+        ..candidate
     };
-    contenders.zip(factors).map(scale).collect()
+    candidates.zip(factors).map(scale).collect()
 }
 
 fn cost(problem: &Problem<'_>, shares: &[Share]) -> Seconds {
-    let weights = problem.contenders.iter().map(|contender| contender.task.job.weight());
+    let weights = problem.candidates.iter().map(|candidate| candidate.task.job.weight());
     problem.objective.cost(weights.zip(shares.iter().map(|share| share.seconds)))
 }
 

@@ -1,13 +1,13 @@
 //! How many cores and cache ways? Widths are planned before jobs start, and holdings follow what
 //! they really use. Jobs that start together have `shares` of both.
 
-mod appetite;
+mod core_demand;
 mod division;
 pub mod shares;
 mod widths;
 
 pub use super::skyline::Skyline;
-pub use appetite::{Appetite, Wakefulness};
+pub use core_demand::{CoreDemand, Wakefulness};
 pub use division::{Division, divide};
 pub use widths::{Capacity, Request, Step, Underway, plan};
 

@@ -1,7 +1,7 @@
 //! What a schedule can be measured against, and where its cores' time went.
 
-use super::cast::Part;
 use super::chronicle::Chronicle;
+use super::directory::Part;
 use crate::model::{Action, IdVec, JobId, Seconds, Status};
 
 /// What a core does at some moment.
@@ -57,7 +57,7 @@ pub struct Account {
     /// The jobs' running times, added up. Services are left out here and of the chain.
     pub in_turn: Seconds,
     /// The time that the cores were held for, spread evenly over them.
-    pub packed: Seconds,
+    pub core_time_bound: Seconds,
     pub chain: Option<Chain>,
     /// Parts of all the cores' time, which add up to 1.
     pub uses: [(Use, f64); 7],
@@ -79,7 +79,7 @@ impl Account {
     /// No job can start before `profiling` is over.
     pub fn new(chronicle: &Chronicle<'_>, profiling: Seconds) -> Self {
         let mut courses: IdVec<JobId, Option<Course>> =
-            vec![None; chronicle.cast.jobs.len()].into();
+            vec![None; chronicle.directory.jobs.len()].into();
         let (mut order, mut ran, mut expected) = (Vec::new(), Seconds::ZERO, Seconds::ZERO);
         for (index, span) in chronicle.spans.iter().enumerate() {
             let course = courses[span.attempt.job].get_or_insert_with(|| {
@@ -90,7 +90,7 @@ impl Account {
             (course.end, course.verdict_span) = (span.end, index);
             course.running += span.length();
         }
-        order.retain(|&job| !chronicle.cast.jobs[job].is_service);
+        order.retain(|&job| !chronicle.directory.jobs[job].is_service);
         let timed = || order.iter().filter_map(|&job| courses[job]);
         let mut compared = 0;
         for course in timed() {
@@ -108,7 +108,7 @@ impl Account {
         let held = uses.iter().filter(|(kind, _)| matches!(kind, Use::Work | Use::Failed));
         Self {
             in_turn: timed().map(|course| course.running).sum(),
-            packed: chronicle.end * held.map(|(_, part)| part).sum(),
+            core_time_bound: chronicle.end * held.map(|(_, part)| part).sum(),
             chain: longest_chain(chronicle, &courses, &order),
             uses,
             stretch: Some((ran / expected, compared)).filter(|(stretch, _)| stretch.is_normal()),
@@ -125,7 +125,7 @@ fn longest_chain(
 ) -> Option<Chain> {
     let mut chains: IdVec<JobId, Option<Chain>> = vec![None; courses.len()].into();
     for &job in order {
-        let (part, course) = (&chronicle.cast.jobs[job], courses[job]?);
+        let (part, course) = (&chronicle.directory.jobs[job], courses[job]?);
         let arrival = part.arrival.min(course.start);
         let own = Chain { length: arrival, jobs: 0, last: job, arrival };
         let earlier = part.after.iter().filter_map(|&earlier| *chains.get(earlier)?);
@@ -147,7 +147,7 @@ fn uses(
             changes.extend([(start, level(amount)), (end, level(-amount))]);
         }
     };
-    let parts = &chronicle.cast.jobs;
+    let parts = &chronicle.directory.jobs;
     let ready_at = |part: &Part<'_>| {
         let earlier = part.after.iter().filter_map(|&earlier| {
             let before = parts.get(earlier).filter(|before| !before.is_done)?;
@@ -186,7 +186,7 @@ fn uses(
     changes.push((last_wait, Level::default()));
     changes.sort_unstable_by_key(|&(at, _)| at);
 
-    let cores = chronicle.cast.cores().as_f64();
+    let cores = chronicle.directory.cores().as_f64();
     let (mut sums, mut level, mut now) = ([0.0; 7], Level::default(), Seconds::ZERO);
     for (at, change) in changes {
         let idle = match () {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::cast::Cast;
+use super::directory::Directory;
 use super::text;
 use crate::model::{
     Action, Allocation, Answer, AttemptId, Cores, Exit, JobId, NodeId, OrderReason, PauseCause,
@@ -14,7 +14,7 @@ use crate::report::words;
 const LONGEST_REASON: usize = 240;
 
 pub struct Chronicle<'source> {
-    pub(super) cast: Cast<'source>,
+    pub(super) directory: Directory<'source>,
     /// In order of starting.
     pub(super) spans: Vec<Span<'source>>,
     pub(super) marks: Vec<Mark<'source>>,
@@ -81,14 +81,15 @@ struct Pending<'source> {
 }
 
 impl<'source> Chronicle<'source> {
-    pub fn new(cast: Cast<'source>, actions: &'source [(Seconds, Action)]) -> Self {
+    pub fn new(directory: Directory<'source>, actions: &'source [(Seconds, Action)]) -> Self {
         let (spans, marks, outages, dropped, end) = Default::default();
-        let mut chronicle = Self { cast, spans, marks, outages, dropped, end, has_turns: false };
+        let mut chronicle =
+            Self { directory, spans, marks, outages, dropped, end, has_turns: false };
         let (mut pending, mut now) = (Pending::default(), Seconds::ZERO);
         for (at, action) in actions.iter().filter(|(at, _)| at.is_finite()) {
             // In a journal that was edited, time may run backwards.
             now = now.max(*at);
-            if action.job().is_some_and(|job| chronicle.cast.jobs.get(job).is_some()) {
+            if action.job().is_some_and(|job| chronicle.directory.jobs.get(job).is_some()) {
                 chronicle.end = now;
                 chronicle.note(now, action, &mut pending);
             } else if let &Action::Outage { node, cores } = action {
@@ -148,7 +149,7 @@ impl<'source> Chronicle<'source> {
             if let Some(&last) = open.spans.last() {
                 self.spans[last].end = self.spans[last].end.min(at);
             }
-            if !is_over && !open.is_paused && self.cast.has_node(open.allocation.node) {
+            if !is_over && !open.is_paused && self.directory.has_node(open.allocation.node) {
                 open.spans.push(self.spans.len());
                 self.spans.push(Span {
                     attempt,
@@ -187,7 +188,7 @@ impl<'source> Chronicle<'source> {
         action: &'source Action,
         pending: &mut Pending<'source>,
     ) {
-        let Some(place) = self.cast.nodes.get(node) else { return };
+        let Some(place) = self.directory.nodes.get(node) else { return };
         let lost = place.cores.saturating_sub(working);
         let lost_before = pending.outages.remove(&node).map_or(Cores::ZERO, |earlier| {
             self.outages[earlier].end = at;
@@ -203,13 +204,13 @@ impl<'source> Chronicle<'source> {
     }
 
     pub(super) fn name(&self, job: JobId) -> String {
-        text::name(self.cast.job_name(job))
+        text::name(self.directory.job_name(job))
     }
 
     /// Why an action was taken, or what came of it, without the job's own name.
     pub(super) fn reason(&self, action: &Action) -> String {
         let (job_name, node_name) =
-            (|job| self.cast.job_name(job), |node| self.cast.node_name(node));
+            (|job| self.directory.job_name(job), |node| self.directory.node_name(node));
         let reason = match *action {
             Action::Start { reason, .. } => words::reason(reason, job_name),
             Action::Regrant { cause, .. } => match routine_regrant(cause) {

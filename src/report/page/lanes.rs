@@ -62,7 +62,7 @@ impl Lanes {
                 _ => take(node, span.held, &Lane::Counted),
             }
             for &(node, cores) in &allocation.further {
-                if chronicle.cast.has_node(node) {
+                if chronicle.directory.has_node(node) {
                     take(node, cores, &Lane::Counted);
                 }
             }
@@ -70,13 +70,13 @@ impl Lanes {
         }
 
         let mut tracks = BTreeSet::from_iter(of_spans.iter().flatten().copied());
-        let mut used = vec![0_u32; chronicle.cast.nodes.len()];
+        let mut used = vec![0_u32; chronicle.directory.nodes.len()];
         for (node, _) in
             tracks.iter().filter(|(_, lane)| matches!(lane, Lane::Cpu { layer: 0, .. }))
         {
             used[node.index()] += 1;
         }
-        for (node, place) in chronicle.cast.nodes.iter() {
+        for (node, place) in chronicle.directory.nodes.iter() {
             let idle = place.cores.0.saturating_sub(used[node.index()]).min(MOST_COUNTED);
             match place.cpus.filter(|_| !counted.contains(&node)) {
                 Some(cpus) => {

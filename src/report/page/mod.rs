@@ -5,10 +5,10 @@
 //! answer, and chooses its charts. Markup comes only from `maud`, which escapes every name.
 
 mod account;
-mod cast;
 mod charts;
 mod chronicle;
 pub mod commands;
+mod directory;
 mod findings;
 mod lanes;
 mod layout;
@@ -16,8 +16,8 @@ mod schedule;
 mod text;
 pub mod trace;
 
-pub use self::cast::Cast;
 pub use self::charts::heat_map::HeatMap;
 pub use self::charts::timeline::picture;
 pub use self::chronicle::Chronicle;
+pub use self::directory::Directory;
 pub use self::findings::Findings;

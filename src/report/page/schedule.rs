@@ -57,21 +57,22 @@ impl<'page> Schedule<'page> {
 
     /// Such as "8 cores in 2 nodes".
     pub fn machine(&self) -> String {
-        match (text::cores(self.chronicle.cast.cores()), self.chronicle.cast.nodes.len()) {
+        match (text::cores(self.chronicle.directory.cores()), self.chronicle.directory.nodes.len())
+        {
             (cores, ..=1) => cores,
             (cores, nodes) => format!("{cores} in {nodes} nodes"),
         }
     }
 
     pub fn against(&self) -> String {
-        let Account { in_turn, packed, chain: Some(chain), .. } = self.account else {
+        let Account { in_turn, core_time_bound, chain: Some(chain), .. } = self.account else {
             return String::new();
         };
         format!(
             "The jobs' times add up to {in_turn}. At the widths and speeds that they {}, no order \
              could end before {}.",
             self.origin.tense("had", "would have"),
-            packed.max(chain.length)
+            core_time_bound.max(chain.length)
         )
     }
 
@@ -113,8 +114,9 @@ impl<'page> Schedule<'page> {
                 )
             }
             Use::Tail => {
-                let jobs =
-                    courses.iter().filter(|&(job, _)| !self.chronicle.cast.jobs[job].is_service);
+                let jobs = courses
+                    .iter()
+                    .filter(|&(job, _)| !self.chronicle.directory.jobs[job].is_service);
                 let last = jobs.max_by_key(|(_, course)| course.map(|course| course.end));
                 let last = self.chronicle.name(last.map_or(chain.last, |(job, _)| job));
                 format!(
@@ -160,7 +162,8 @@ impl<'page> Schedule<'page> {
     }
 
     pub fn bounds(&self) -> Markup {
-        let Account { in_turn, packed, chain: Some(chain), uses, .. } = &self.account else {
+        let Account { in_turn, core_time_bound, chain: Some(chain), uses, .. } = &self.account
+        else {
             return html! {};
         };
         let time = |label: &str, time: Seconds| Bar::new(label, time.0, time.to_string());
@@ -176,7 +179,7 @@ impl<'page> Schedule<'page> {
         };
         let times = [
             time(&self.origin.title("time"), self.chronicle.end).stressed(),
-            time("Bound: core time over all cores", *packed),
+            time("Bound: core time over all cores", *core_time_bound),
             time(longest, chain.length),
             in_turn,
         ];

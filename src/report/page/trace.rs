@@ -16,7 +16,7 @@ pub fn write(output: &mut impl Write, chronicle: &Chronicle<'_>) -> io::Result<(
     let lanes = Lanes::new(chronicle);
     // Viewers keep 0 for the kernel, and take a thread with a process's id for its main thread.
     let process = |node: NodeId| u64::from(node.0) + 1;
-    let first_thread = chronicle.cast.nodes.len() as u64 + 1;
+    let first_thread = chronicle.directory.nodes.len() as u64 + 1;
     let threads = BTreeMap::from_iter(lanes.tracks.iter().copied().zip(first_thread..));
 
     output.write_all(b"{\"displayTimeUnit\":\"ms\",\"traceEvents\":[")?;
@@ -25,7 +25,7 @@ pub fn write(output: &mut impl Write, chronicle: &Chronicle<'_>) -> io::Result<(
         write!(output, "{}", std::mem::replace(&mut separator, ",\n"))?;
         serde_json::to_writer(&mut *output, &event).map_err(io::Error::from)
     };
-    for (node, place) in chronicle.cast.nodes.iter() {
+    for (node, place) in chronicle.directory.nodes.iter() {
         emit(json!({
             "ph": "M", "name": "process_name", "pid": process(node), "args": {"name": place.name},
         }))?;
@@ -37,7 +37,7 @@ pub fn write(output: &mut impl Write, chronicle: &Chronicle<'_>) -> io::Result<(
         }))?;
     }
     for (span, tracks) in chronicle.spans.iter().zip(&lanes.of_spans) {
-        let (job, start) = (&chronicle.cast.jobs[span.attempt.job], microseconds(span.start));
+        let (job, start) = (&chronicle.directory.jobs[span.attempt.job], microseconds(span.start));
         let details = json!({
             "job": span.attempt.job, "attempt": span.attempt.number, "app": job.app,
             "cores": span.allocation.width, "reason": chronicle.reason(span.cause),

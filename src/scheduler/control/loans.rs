@@ -66,7 +66,7 @@ fn share_out(state: &State, mut idle: Cores, jobs: &[JobId]) -> BTreeMap<JobId, 
         let lacks = |job: &JobId, loan: Cores| {
             let running = state.running(*job);
             let shown =
-                if is_for_waiting_threads { running.appetite.need() } else { Cores(u32::MAX) };
+                if is_for_waiting_threads { running.core_demand.need() } else { Cores(u32::MAX) };
             shown.min(running.allocation.width).saturating_sub(running.allocation.held + loan)
         };
         while idle > Cores::ZERO {

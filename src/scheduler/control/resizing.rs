@@ -9,7 +9,7 @@ use crate::learn::assumed_curve;
 use crate::model::{
     CheckpointCause, Checkpointing, Cores, JobId, NodeId, OrderReason, Reason, Seconds, WidthReason,
 };
-use crate::policy::rebalance::{Method, Pace, Runner, Step};
+use crate::policy::rebalance::{Method, Pace, RunningJob, Step};
 use crate::scheduler::DisciplineKind;
 use crate::scheduler::state::{Proposal, Return, Running, State, left_of};
 
@@ -73,17 +73,17 @@ impl Resizing {
     }
 
     fn rebalance(&mut self, state: &mut State, node: NodeId, victim: Option<JobId>) {
-        let is_packed = state.discipline() == DisciplineKind::Packs;
+        let is_in_pack = state.discipline() == DisciplineKind::Packs;
         // Cores that jobs are waiting for, or that are about to be asked for, are not spare.
         let are_wanted =
-            !is_packed && (state.queue().ready().len() > 0 || !state.queue().has_all_jobs());
+            !is_in_pack && (state.queue().ready().len() > 0 || !state.queue().has_all_jobs());
         if are_wanted || state.queue().is_closed() {
             return;
         }
         let (pool, method) = (state.pool(node), state.settings().rebalance);
-        let mut free = if is_packed { pool.free() } else { state.headroom(node).free() };
+        let mut free = if is_in_pack { pool.free() } else { state.headroom(node).free() };
         let most = pool.jobs.len() + 1;
-        let (mut jobs, mut runners) = (Vec::with_capacity(most), Vec::with_capacity(most));
+        let (mut jobs, mut running_jobs) = (Vec::with_capacity(most), Vec::with_capacity(most));
         let mut others_end = Seconds::ZERO;
         let mut next_back = Seconds::NEVER;
         for &job in &pool.jobs {
@@ -93,7 +93,7 @@ impl Resizing {
             match saver {
                 Some(saver) if saver.resumed < state.now() => {
                     jobs.push(job);
-                    runners.push(runner(state, job, running.allocation.width));
+                    running_jobs.push(running_job(state, job, running.allocation.width));
                 }
                 // It is still recovering, or being moved.
                 Some(saver) => {
@@ -116,26 +116,31 @@ impl Resizing {
             let (Some(width), true) = (width, is_malleable(state, job, None)) else { return };
             free -= width;
             jobs.push(job);
-            runners.push(runner(state, job, width));
+            running_jobs.push(running_job(state, job, width));
         }
         let step = Step {
-            runners: &runners,
+            running_jobs: &running_jobs,
             free,
-            victim: victim.map(|_| runners.len() - 1),
+            victim: victim.map(|_| running_jobs.len() - 1),
             others_end,
             now: state.now(),
         };
-        let is_guess = |runner: &Runner<'_>| std::ptr::eq(runner.pace.curve, assumed_curve(true));
+        let is_guess = |running_job: &RunningJob<'_>| {
+            std::ptr::eq(running_job.pace.curve, assumed_curve(true))
+        };
         let widths = match method {
-            _ if runners.is_empty() => None,
-            Method::Auto if runners.iter().any(is_guess) => Method::by_guesses(&step),
+            _ if running_jobs.is_empty() => None,
+            Method::Auto if running_jobs.iter().any(is_guess) => Method::by_guesses(&step),
             _ => method.rebalance(&step),
         };
-        let may_grow = |runner: &Runner<'_>| {
-            runner.widths.next_after(runner.width).is_some_and(|width| width <= runner.width + free)
+        let may_grow = |running_job: &RunningJob<'_>| {
+            running_job
+                .widths
+                .next_after(running_job.width)
+                .is_some_and(|width| width <= running_job.width + free)
         };
-        let is_undecided = !is_packed && widths.is_none() && runners.iter().any(may_grow);
-        let before = Vec::from_iter(runners.iter().map(|runner| runner.width));
+        let is_undecided = !is_in_pack && widths.is_none() && running_jobs.iter().any(may_grow);
+        let before = Vec::from_iter(running_jobs.iter().map(|running_job| running_job.width));
 
         let taken = |widths: &[Cores]| widths.iter().copied().sum::<Cores>();
         let leaves_idle = free + taken(&before) > taken(widths.as_ref().unwrap_or(&before));
@@ -177,7 +182,7 @@ fn is_malleable(state: &State, id: JobId, running: Option<&Running>) -> bool {
 }
 
 /// A job that is running, or has just crashed, on `width` cores.
-fn runner(state: &State, id: JobId, width: Cores) -> Runner<'_> {
+fn running_job(state: &State, id: JobId, width: Cores) -> RunningJob<'_> {
     let (job, hazard) = (state.job(id), &state.settings().hazard);
     let saver = state.checkpoints().of(id).expect("a malleable job can checkpoint");
     let (whole, unsaved) = (state.whole(id), state.unsaved(id));
@@ -217,5 +222,14 @@ fn runner(state: &State, id: JobId, width: Cores) -> Runner<'_> {
         }
     };
     let has_crashed = saver.halt.is_some();
-    Runner { widths: &job.widths, pace, checkpointing, hazard, width, unmoved, ready, has_crashed }
+    RunningJob {
+        widths: &job.widths,
+        pace,
+        checkpointing,
+        hazard,
+        width,
+        unmoved,
+        ready,
+        has_crashed,
+    }
 }

@@ -115,7 +115,7 @@ fn give_cores(state: &mut State, job: JobId) -> bool {
     let running = state.running(job);
     let (node, held) = (running.allocation.node, running.allocation.held);
     let spare = state.cores_for_work(node).saturating_sub(state.summary().widest_work);
-    let wanted = running.appetite.need().min(held + spare);
+    let wanted = running.core_demand.need().min(held + spare);
     if !state.job(job).is_service() || wanted <= held {
         return false;
     }

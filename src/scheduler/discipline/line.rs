@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::planner::Planner;
 use crate::model::{Allocation, Bytes, Cores, IdVec, JobId, NodeId, Reason, Seconds};
-use crate::policy::order::{Departure, Line, Passing, Ticket, Wishes};
-use crate::policy::place::{Floor, Room, Shape};
+use crate::policy::order::{Candidate, Line, Needs, Passing, Start};
+use crate::policy::place::{Inventory, Resources, Shape};
 use crate::scheduler::state::{Proposal, State};
 
 /// How far down a line to look, when what its jobs need has to be worked out afresh each time.
@@ -17,7 +17,7 @@ pub struct InLine {
     planner: Planner,
     /// When the line expects each running job to end.
     due: IdVec<JobId, Seconds>,
-    /// In a replay, how many of each node's failed cores are off the line's floor.
+    /// In a replay, how many of each node's failed cores are off the line's inventory.
     withheld: BTreeMap<NodeId, Cores>,
 }
 
@@ -25,8 +25,8 @@ impl InLine {
     pub fn new(state: &State) -> Self {
         let settings = state.settings();
         let depth = if state.is_replay() { usize::MAX } else { DEPTH };
-        let floor = Floor::new(state.cluster(), settings.exclusive);
-        let line = Line::new(settings.line.unwrap_or(Passing::Never), depth, floor);
+        let inventory = Inventory::new(state.cluster(), settings.exclusive);
+        let line = Line::new(settings.line.unwrap_or(Passing::Never), depth, inventory);
         let (planner, due, withheld) = Default::default();
         Self { line, planner, due, withheld }
     }
@@ -39,7 +39,7 @@ impl InLine {
         self.catch_up(state);
         loop {
             // The clients of a service become ready when it starts.
-            state.queue().newly_ready().for_each(|job| self.line.join(ticket(state, job)));
+            state.queue().newly_ready().for_each(|job| self.line.join(candidate(state, job)));
             state.forget_newly_ready();
             if state.open_slots() == 0 {
                 break;
@@ -48,16 +48,16 @@ impl InLine {
                 if state.queue().ready().len() == 0 {
                     break;
                 }
-                survey(state, &mut self.line.floor);
+                survey(state, &mut self.line.inventory);
             }
-            let Some(departure) = self.line.next(state.now(), &*state) else { break };
-            let Departure { job, claim, reason: order } = departure;
+            let Some(start) = self.line.next(state.now(), &*state) else { break };
+            let Start { job, claim, reason: order } = start;
             self.due[job] = state.now() + state.estimate(job);
-            let shares = claim.iter().map(|plot| (plot.node, plot.cores));
+            let shares = claim.iter().map(|share| (share.node, share.cores));
             let allocation = Allocation::new(width_in_line(state, job), shares);
             let reason = Reason { order, ..state.queue().intent(job).reason };
             if state.start(&[Proposal { job, allocation, region: None, reason }]).is_err() {
-                self.line.put_back(ticket(state, job), self.due[job]);
+                self.line.put_back(candidate(state, job), self.due[job]);
                 break;
             }
         }
@@ -67,8 +67,8 @@ impl InLine {
     /// Brings the line up to date with the jobs and nodes that the state has.
     fn catch_up(&mut self, state: &mut State) {
         self.due.extend(vec![Seconds::NEVER; state.jobs().len() - self.due.len()]);
-        if self.line.floor.free().len() < state.pools().len() {
-            self.line.floor.extend(state.cluster());
+        if self.line.inventory.free().len() < state.pools().len() {
+            self.line.inventory.extend(state.cluster());
             self.line.reconsider();
         }
         if state.queue().is_closed() {
@@ -82,15 +82,15 @@ impl InLine {
         }
     }
 
-    /// A failed core comes off the floor once its job has given it back.
+    /// A failed core comes off the inventory once its job has given it back.
     fn withhold_failed(&mut self, state: &State) {
         state.degraded().iter().for_each(|&node| _ = self.withheld.entry(node).or_default());
         self.withheld.retain(|&node, withheld| {
             let failed = state.cluster().nodes[node].cores - state.pool(node).cores();
-            let free = self.line.floor.free()[node];
+            let free = self.line.inventory.free()[node];
             let unheld = free.cores + *withheld;
             if std::mem::replace(withheld, failed.min(unheld)) != *withheld {
-                self.line.floor.set(node, Room { cores: unheld - *withheld, ..free });
+                self.line.inventory.set(node, Resources { cores: unheld - *withheld, ..free });
                 self.line.reconsider();
             }
             failed > Cores::ZERO
@@ -98,10 +98,10 @@ impl InLine {
     }
 }
 
-fn ticket(state: &State, id: JobId) -> Ticket {
+fn candidate(state: &State, id: JobId) -> Candidate {
     let job = state.job(id);
     let estimate = if job.estimate.is_finite() { job.estimate } else { Seconds::ZERO };
-    Ticket { job: id, cores: job.widths.narrowest(), estimate }
+    Candidate { job: id, cores: job.widths.narrowest(), estimate }
 }
 
 /// The plan's width, unless only machines that cannot run the job have so many cores.
@@ -121,9 +121,9 @@ fn width_in_line(state: &State, job: JobId) -> Cores {
     std::iter::once(planned).chain(others).find(has_a_node).unwrap_or(planned)
 }
 
-/// Puts each node's headroom on the floor. Real jobs give cores back and grow, and other people's work
+/// Puts each node's headroom on the inventory. Real jobs give cores back and grow, and other people's work
 /// comes and goes.
-pub fn survey(state: &State, floor: &mut Floor) {
+pub fn survey(state: &State, inventory: &mut Inventory) {
     for (node, pool) in state.pools().iter() {
         let (cores, memory) = if state.slots_on(node) == 0 {
             (Cores::ZERO, Bytes::ZERO)
@@ -134,7 +134,7 @@ pub fn survey(state: &State, floor: &mut Floor) {
             let headroom = state.headroom(node);
             (headroom.free(), headroom.memory)
         };
-        floor.set(node, Room { cores, memory, ..floor.free()[node] });
+        inventory.set(node, Resources { cores, memory, ..inventory.free()[node] });
     }
 }
 
@@ -147,7 +147,7 @@ pub fn loss_on(state: &State, job: JobId, node: NodeId, width: Cores) -> f64 {
     if verdict.is_ok() { state.loss_on(job, node) } else { f64::INFINITY }
 }
 
-impl Wishes for State {
+impl Needs for State {
     fn shape(&self, id: JobId) -> Shape {
         let job = self.job(id);
         if self.is_replay() {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use super::planner::ArrivalOrder;
 use crate::learn::assumed_curve;
 use crate::model::{Bytes, Cores, JobId, NodeId, OrderReason, Reason, Seconds, WidthReason};
-use crate::policy::rebalance::{Pace, Runner};
+use crate::policy::rebalance::{Pace, RunningJob};
 use crate::scheduler::state::{Blocked, Intent, Proposal, State};
 
 #[derive(Default)]
@@ -40,8 +40,9 @@ impl Packs {
         for (index, &node) in empty.iter().enumerate() {
             let share = state.queue().ready().len().div_ceil(empty.len() - index);
             let (jobs, cores) = form_pack(state, node, share.min(state.open_slots()));
-            let runners = Vec::from_iter(jobs.iter().map(|&job| runner(state, job, node)));
-            let widths = state.settings().rebalance.allocate(&runners, cores);
+            let running_jobs =
+                Vec::from_iter(jobs.iter().map(|&job| running_job(state, job, node)));
+            let widths = state.settings().rebalance.allocate(&running_jobs, cores);
             let pack =
                 jobs.into_iter().zip(widths).map(|(job, width)| proposal(state, job, node, width));
             state.start_most_of(&Vec::from_iter(pack));
@@ -100,10 +101,10 @@ fn form_pack(state: &State, node: NodeId, most: usize) -> (Vec<JobId>, Cores) {
     (jobs, cores.max(pool.free()))
 }
 
-fn runner(state: &State, job: JobId, node: NodeId) -> Runner<'_> {
+fn running_job(state: &State, job: JobId, node: NodeId) -> RunningJob<'_> {
     let task = state.task(job, node);
     let (curve, size) = task.expectation.curve.unwrap_or((assumed_curve(true), task.guess.0));
-    Runner {
+    RunningJob {
         widths: &state.job(job).widths,
         pace: Pace { curve, size },
         checkpointing: state.checkpointing(job),

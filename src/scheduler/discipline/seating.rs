@@ -6,7 +6,7 @@ use crate::model::{
     Allocation, Cores, JobId, NodeId, OrderReason, PlaceReason, Reason, Seconds, WidthReason,
     Widths,
 };
-use crate::policy::place::seating::{self, Entrant, Host, Resident, Seat, Stake};
+use crate::policy::place::seating::{self, Candidate, Host, RunningJob, Seat, Stake};
 use crate::policy::split::Division;
 use crate::scheduler::division::Divider;
 use crate::scheduler::state::{Proposal, Site, State};
@@ -99,9 +99,9 @@ impl<'state> Seating<'state> {
 
     pub fn propose_on(&self, sites: &[Site], jobs: &[JobId]) -> Vec<Group> {
         let state = self.0.state;
-        let entrant =
-            |&job: &JobId| self.entrant(job, state.widths_to_hold(job), self.least_cores(job));
-        let seats = self.seat(sites, &Vec::from_iter(jobs.iter().map(entrant)));
+        let candidate =
+            |&job: &JobId| self.candidate(job, state.widths_to_hold(job), self.least_cores(job));
+        let seats = self.seat(sites, &Vec::from_iter(jobs.iter().map(candidate)));
         let mut by_site: BTreeMap<usize, (Vec<JobId>, Vec<Option<PlaceReason>>)> = BTreeMap::new();
         for (&job, seat) in jobs.iter().zip(seats) {
             let Some(Seat { site, estimate }) = seat else { continue };
@@ -125,9 +125,9 @@ impl<'state> Seating<'state> {
         by_site.into_iter().filter_map(group).collect()
     }
 
-    pub fn entrant(&self, job: JobId, widths: Widths, least: Cores) -> Entrant<'state> {
+    pub fn candidate(&self, job: JobId, widths: Widths, least: Cores) -> Candidate<'state> {
         let state = self.0.state;
-        Entrant {
+        Candidate {
             tasks: state
                 .cluster()
                 .machines
@@ -142,12 +142,12 @@ impl<'state> Seating<'state> {
         }
     }
 
-    /// The index among `sites` of each entrant that can start.
-    pub fn seat(&self, sites: &[Site], entrants: &[Entrant<'_>]) -> Vec<Option<Seat>> {
+    /// The index among `sites` of each candidate that can start.
+    pub fn seat(&self, sites: &[Site], candidates: &[Candidate<'_>]) -> Vec<Option<Seat>> {
         let state = self.0.state;
         let (mut open, mut offers, mut hosts) = (Vec::new(), Vec::new(), Vec::new());
         let mut last_node = None;
-        if entrants.is_empty() {
+        if candidates.is_empty() {
             return Vec::new();
         }
         for (index, site) in sites.iter().enumerate() {
@@ -170,16 +170,16 @@ impl<'state> Seating<'state> {
             open.push(index);
         }
         if open.is_empty() {
-            return vec![None; entrants.len()];
+            return vec![None; candidates.len()];
         }
         let seats = seating::seat(
             state.settings().place,
             &seating::Problem {
                 sites: &offers,
                 hosts: &hosts,
-                entrants,
+                candidates,
                 predictions: state.predictions(),
-                objective: self.0.aim(entrants.len()),
+                objective: self.0.aim(candidates.len()),
                 seed: state.settings().seed,
             },
         );
@@ -192,7 +192,7 @@ impl<'state> Seating<'state> {
     fn host(&self, site: &Site) -> Host {
         let state = self.0.state;
         let pool = state.pool(site.node);
-        let resident = |&id: &JobId| {
+        let running_job = |&id: &JobId| {
             let (job, running) = (state.job(id), state.running(id));
             let machine = state.cluster().machine_for(&running.allocation);
             let expected = state.task_on(id, machine).seconds(running.allocation.width);
@@ -200,13 +200,13 @@ impl<'state> Seating<'state> {
                 state.now(),
                 Some(expected).filter(|time| time.is_finite()).unwrap_or_default(),
             );
-            Resident { app: job.app, machine, stake: Stake::of(job), seconds }
+            RunningJob { app: job.app, machine, stake: Stake::of(job), seconds }
         };
         Host {
             memory: state.headroom(site.node).memory,
             size: state.cluster().nodes[site.node].memory,
             slots: state.slots_on(site.node),
-            residents: pool.jobs.iter().map(resident).collect(),
+            running_jobs: pool.jobs.iter().map(running_job).collect(),
         }
     }
 }

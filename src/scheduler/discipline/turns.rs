@@ -158,7 +158,9 @@ impl Turns {
 fn demand(state: &State, job: JobId) -> Cores {
     let running = state.running(job);
     let (node, width) = (running.allocation.node, running.allocation.width);
-    first_demand(state, job, node, width).max(running.appetite.need()).min(state.pool(node).cores())
+    first_demand(state, job, node, width)
+        .max(running.core_demand.need())
+        .min(state.pool(node).cores())
 }
 
 fn first_demand(state: &State, job: JobId, node: NodeId, width: Cores) -> Cores {

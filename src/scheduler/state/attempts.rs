@@ -45,7 +45,7 @@ impl State {
             reason.order = OrderReason::Retry;
         }
         let mut running = Box::new(Running::new(attempt, allocation.clone(), habits, self.now));
-        running.appetite.tolerate(self.jobs[job].tolerated_threads(allocation.width));
+        running.core_demand.tolerate(self.jobs[job].tolerated_threads(allocation.width));
         let watch = |target| Box::new(Watch::new(target, self.settings.revises(), self.now));
         running.watch = self.jobs[job].target().map(watch);
         running.is_unseen = self.jobs[job].span().is_some();

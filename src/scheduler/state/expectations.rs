@@ -43,7 +43,7 @@ impl State {
         if invites_sleepers && self.queue.ready().len() > 0 && self.open_slots() > 0 {
             let running = self.running.iter();
             self.sleepers = Sleepers::new(
-                running.map(|(&job, own)| (self.jobs[job].app, own.appetite.state())),
+                running.map(|(&job, own)| (self.jobs[job].app, own.core_demand.state())),
             );
         }
     }

@@ -149,7 +149,7 @@ impl State {
             // Jobs that have started come before those that have not.
             headroom.spare = headroom.spare.saturating_sub(self.shortfall(job));
             if running.allocation.held == Cores::ZERO && !running.evicted {
-                headroom.sleepers_load += running.appetite.load();
+                headroom.sleepers_load += running.core_demand.load();
                 headroom.sleepers += 1;
             }
         }

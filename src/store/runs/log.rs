@@ -58,9 +58,9 @@ impl Output {
     /// both files stay as they were, and nothing is lost.
     pub fn join(self, log: &Path) {
         let errors = error_path(log);
-        let has_room = || {
+        let has_space = || {
             let disk = rustix::fs::statvfs(log);
-            // The copy must not take the room that running jobs need.
+            // The copy must not take the space that running jobs need.
             disk.is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) / 4 > self.error)
         };
         let append = || {
@@ -75,7 +75,7 @@ impl Output {
         }
         if self.standard == 0 {
             fs::rename(&errors, log).ok();
-        } else if has_room() {
+        } else if has_space() {
             append().ok();
         }
     }

@@ -132,7 +132,7 @@ pub fn locate(home: &Home, id: &str) -> Result<PathBuf> {
     }
 }
 
-/// The room that a run's files take on their disk.
+/// The space that a run's files take on their disk.
 pub fn disk_usage(folder: &Path) -> Bytes {
     const BLOCK: u64 = 512;
     let (mut blocks, mut pending) = (0, vec![folder.to_owned()]);

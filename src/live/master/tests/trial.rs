@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::crowd::{Crowd, Doom, Testimony};
 use crate::formats::batch::Command;
 use crate::linux::signals::Signals;
-use crate::live::master::muster::make_room_for;
+use crate::live::master::startup::raise_descriptor_limit;
 use crate::live::master::{Cut, Drive, Fleet, Master, Purpose};
 use crate::live::protocol::StartOrder;
 use crate::live::{Lease, Output};
@@ -70,7 +70,7 @@ impl Trial {
     }
 
     fn run_with(&self, lease: Lease) -> Record {
-        make_room_for(MOST_AGENTS);
+        raise_descriptor_limit(MOST_AGENTS);
         let cluster = Cluster::new(self.sizes.iter().enumerate().map(node).collect());
         let scheduler = Scheduler::new(&cluster, Predictions::default(), self.settings)
             .with_batch(self.jobs.values().cloned(), &[]);

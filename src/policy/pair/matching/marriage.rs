@@ -17,10 +17,10 @@ pub fn hungry_half_proposes(input: Input<'_>) -> (Vec<Group>, Verdict) {
 /// The first half of the seats go to proposers, in the order of `jobs`. Empty seats receive.
 pub fn pair(jobs: Vec<usize>, market: &Market) -> Pairing {
     let classes = market.counts.len();
-    let (mut free, mut room) = (vec![0; classes], market.counts.clone());
+    let (mut free, mut vacancies) = (vec![0; classes], market.counts.clone());
     for &job in &jobs[..market.counts.iter().sum::<usize>() / 2] {
         free[market.classes[job]] += 1;
-        room[market.classes[job]] -= 1;
+        vacancies[market.classes[job]] -= 1;
     }
     let preferences = Vec::from_iter((0..classes).map(|class| market.preferences(class)));
     let places = market.places(&preferences);
@@ -33,8 +33,8 @@ pub fn pair(jobs: Vec<usize>, market: &Market) -> Pairing {
             && let Some(&receiver) = preferences[proposer].get(tried[proposer])
         {
             let place = places[receiver][proposer];
-            let mut accepted = free[proposer].min(room[receiver]);
-            room[receiver] -= accepted;
+            let mut accepted = free[proposer].min(vacancies[receiver]);
+            vacancies[receiver] -= accepted;
             if accepted == 0 {
                 let Some(mut worst) =
                     held[receiver].last_entry().filter(|last| *last.key() > place)

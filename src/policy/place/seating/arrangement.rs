@@ -4,7 +4,7 @@ use std::ops::Add;
 
 use smallvec::SmallVec;
 
-use super::{Entrant, Problem, Resident, Stake};
+use super::{Candidate, Problem, RunningJob, Stake};
 use crate::model::{Bytes, Cores, Crowd, Objective, Predictions, Seconds};
 
 /// An objective that minds only the worst job gives a search no slope, so it follows a sum of times
@@ -20,7 +20,7 @@ const CARE: (f64, f64) = (2.0, 20.0);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cost {
-    /// Entrants with no seat. The more urgent count for more.
+    /// Candidates with no seat. The more urgent count for more.
     pub waiting: u64,
     /// The longest time, weighted as the objective has it. Zero if the objective is a mean.
     pub worst: f64,
@@ -46,16 +46,16 @@ impl Cost {
     }
 }
 
-/// An entrant, and where it should sit.
+/// A candidate, and where it should sit.
 pub type Move = (usize, Option<usize>);
 
 pub struct Arrangement<'plan> {
     pub problem: &'plan Problem<'plan>,
     pub seats: Vec<Option<usize>>,
-    /// The entrants on each host.
+    /// The candidates on each host.
     guests: Vec<SmallVec<[usize; 4]>>,
-    /// What is left on each site once its entrants have their least.
-    room: Vec<i64>,
+    /// What is left on each site once its candidates have their least.
+    free_cores: Vec<i64>,
     costs: Vec<Cost>,
     /// No placement has a worst time below this.
     yardstick: f64,
@@ -65,14 +65,15 @@ impl<'plan> Arrangement<'plan> {
     pub fn new(problem: &'plan Problem<'plan>) -> Self {
         let mut arrangement = Self {
             problem,
-            seats: vec![None; problem.entrants.len()],
+            seats: vec![None; problem.candidates.len()],
             guests: vec![SmallVec::new(); problem.hosts.len()],
-            room: problem.sites.iter().map(|site| i64::from(site.free.0)).collect(),
+            free_cores: problem.sites.iter().map(|site| i64::from(site.free.0)).collect(),
             costs: Vec::new(),
             yardstick: f64::MIN_POSITIVE,
         };
-        for entrant in problem.entrants {
-            let weighted = arrangement.weighted(Stake::of(entrant.task().job), best_time(entrant));
+        for candidate in problem.candidates {
+            let weighted =
+                arrangement.weighted(Stake::of(candidate.task().job), best_time(candidate));
             arrangement.yardstick = arrangement.yardstick.max(weighted);
         }
         arrangement.costs = (0..problem.hosts.len())
@@ -82,7 +83,7 @@ impl<'plan> Arrangement<'plan> {
     }
 
     pub fn total(&self) -> Cost {
-        let waiting = (0..self.seats.len()).map(|entrant| self.cost_of_waiting(entrant));
+        let waiting = (0..self.seats.len()).map(|candidate| self.cost_of_waiting(candidate));
         self.costs.iter().copied().chain(waiting).fold(Cost::default(), Cost::add)
     }
 
@@ -91,13 +92,13 @@ impl<'plan> Arrangement<'plan> {
         (1.2 * cost.worst / self.yardstick).clamp(1.0, 1e3).powi(STEEPNESS)
     }
 
-    pub fn room(&self, site: usize) -> Cores {
-        Cores(self.room[site] as u32)
+    pub fn free_cores(&self, site: usize) -> Cores {
+        Cores(self.free_cores[site] as u32)
     }
 
-    /// Residents and entrants.
+    /// Residents and candidates.
     pub fn jobs_on(&self, host: usize) -> usize {
-        self.problem.hosts[host].residents.len() + self.guests[host].len()
+        self.problem.hosts[host].running_jobs.len() + self.guests[host].len()
     }
 
     pub fn guests_of(&self, site: usize) -> impl Iterator<Item = usize> {
@@ -109,7 +110,7 @@ impl<'plan> Arrangement<'plan> {
     /// and after, agrees.
     pub fn attempt(&mut self, moves: &[Move], accept: impl FnOnce(Cost, Cost) -> bool) -> bool {
         let back: SmallVec<[Move; 4]> =
-            moves.iter().map(|&(entrant, _)| (entrant, self.seats[entrant])).collect();
+            moves.iter().map(|&(candidate, _)| (candidate, self.seats[candidate])).collect();
         let sites = moves.iter().chain(&back).filter_map(|&(_, site)| site);
         let mut hosts: SmallVec<[usize; 4]> =
             sites.map(|site| self.problem.sites[site].host).collect();
@@ -118,13 +119,14 @@ impl<'plan> Arrangement<'plan> {
         let waiting = |arrangement: &Self| {
             moves
                 .iter()
-                .map(|&(entrant, _)| arrangement.cost_of_waiting(entrant))
+                .map(|&(candidate, _)| arrangement.cost_of_waiting(candidate))
                 .fold(Cost::default(), Cost::add)
         };
         let before = hosts.iter().map(|&host| self.costs[host]).fold(waiting(self), Cost::add);
 
         moves.iter().for_each(|&change| self.shift(change));
-        let fits = moves.iter().filter_map(|&(_, site)| site).all(|site| self.room[site] >= 0);
+        let fits =
+            moves.iter().filter_map(|&(_, site)| site).all(|site| self.free_cores[site] >= 0);
         let costs: Option<SmallVec<[Cost; 4]>> =
             if fits { hosts.iter().map(|&host| self.price(host)).collect() } else { None };
         match costs
@@ -145,11 +147,11 @@ impl<'plan> Arrangement<'plan> {
         self.attempt(moves, |_, _| true)
     }
 
-    /// What seating a waiting entrant would add, or `None` if it cannot sit there.
-    pub fn quote(&mut self, entrant: usize, site: usize) -> Option<f64> {
+    /// What seating a waiting candidate would add, or `None` if it cannot sit there.
+    pub fn quote(&mut self, candidate: usize, site: usize) -> Option<f64> {
         let mut added = None;
-        if self.room(site) >= self.problem.entrants[entrant].least {
-            self.attempt(&[(entrant, Some(site))], |before, after| {
+        if self.free_cores(site) >= self.problem.candidates[candidate].least {
+            self.attempt(&[(candidate, Some(site))], |before, after| {
                 added = Some(after.energy - before.energy);
                 false
             });
@@ -157,22 +159,22 @@ impl<'plan> Arrangement<'plan> {
         added
     }
 
-    fn shift(&mut self, (entrant, to): Move) {
-        let least = i64::from(self.problem.entrants[entrant].least.0);
-        if let Some(from) = std::mem::replace(&mut self.seats[entrant], to) {
-            self.room[from] += least;
-            self.guests[self.problem.sites[from].host].retain(|guest| *guest != entrant);
+    fn shift(&mut self, (candidate, to): Move) {
+        let least = i64::from(self.problem.candidates[candidate].least.0);
+        if let Some(from) = std::mem::replace(&mut self.seats[candidate], to) {
+            self.free_cores[from] += least;
+            self.guests[self.problem.sites[from].host].retain(|guest| *guest != candidate);
         }
         if let Some(to) = to {
-            self.room[to] -= least;
-            self.guests[self.problem.sites[to].host].push(entrant);
+            self.free_cores[to] -= least;
+            self.guests[self.problem.sites[to].host].push(candidate);
         }
     }
 
-    fn cost_of_waiting(&self, entrant: usize) -> Cost {
-        let urgency = 2 * self.seats.len() - entrant;
+    fn cost_of_waiting(&self, candidate: usize) -> Cost {
+        let urgency = 2 * self.seats.len() - candidate;
         Cost {
-            waiting: if self.seats[entrant].is_none() { urgency as u64 } else { 0 },
+            waiting: if self.seats[candidate].is_none() { urgency as u64 } else { 0 },
             ..Cost::default()
         }
     }
@@ -199,22 +201,22 @@ impl<'plan> Arrangement<'plan> {
 
     /// `None` if the host's jobs do not fit, or one of its guests cannot run so.
     fn price(&self, index: usize) -> Option<Cost> {
-        let Problem { hosts, entrants, predictions, .. } = *self.problem;
+        let Problem { hosts, candidates, predictions, .. } = *self.problem;
         let (host, guests) = (&hosts[index], &self.guests[index]);
-        let memory: Bytes = guests.iter().map(|&guest| entrants[guest].memory).sum();
+        let memory: Bytes = guests.iter().map(|&guest| candidates[guest].memory).sum();
         // On an empty node waiting cannot help, whatever other people's work has left of it.
-        let count = host.residents.len() + guests.len();
-        let is_too_small = guests.iter().any(|&guest| entrants[guest].least_memory > host.size);
+        let count = host.running_jobs.len() + guests.len();
+        let is_too_small = guests.iter().any(|&guest| candidates[guest].least_memory > host.size);
         if is_too_small || guests.len() > host.slots || memory > host.memory && count > 1 {
             return None;
         }
-        let mut company: SmallVec<[Resident; MOST_PLAYED_OUT]> =
-            host.residents.iter().copied().collect();
+        let mut company: SmallVec<[RunningJob; MOST_PLAYED_OUT]> =
+            host.running_jobs.iter().copied().collect();
         for &guest in guests {
-            let (job, site) = (entrants[guest].task().job, self.seats[guest]?);
+            let (job, site) = (candidates[guest].task().job, self.seats[guest]?);
             let (machine, seconds) =
                 (self.problem.sites[site].machine, self.alone(guest, site, count)?);
-            company.push(Resident { app: job.app, machine, stake: Stake::of(job), seconds });
+            company.push(RunningJob { app: job.app, machine, stake: Stake::of(job), seconds });
         }
         let plays_out = self.problem.objective == Objective::Makespan && count <= MOST_PLAYED_OUT;
         let mut cost = Cost { energy: CROWDING * (count * count) as f64, ..Cost::default() };
@@ -222,7 +224,7 @@ impl<'plan> Arrangement<'plan> {
             times_together(&company, predictions, plays_out).into_iter().enumerate()
         {
             let guest =
-                place.checked_sub(host.residents.len()).map(|place| &entrants[guests[place]]);
+                place.checked_sub(host.running_jobs.len()).map(|place| &candidates[guests[place]]);
             let best = || guest.map_or(company[place].seconds, best_time);
             cost = cost + self.cost_of(company[place].stake, time, best)?;
         }
@@ -231,15 +233,15 @@ impl<'plan> Arrangement<'plan> {
 
     /// With its likely part of the site's spare cores, and of a cache that `count` jobs use.
     pub fn alone(&self, guest: usize, index: usize, count: usize) -> Option<Seconds> {
-        let (entrant, site) = (&self.problem.entrants[guest], self.problem.sites[index]);
-        if entrant.machine.is_some_and(|only| only != site.machine) {
+        let (candidate, site) = (&self.problem.candidates[guest], self.problem.sites[index]);
+        if candidate.machine.is_some_and(|only| only != site.machine) {
             return None;
         }
-        let (task, narrowest) = (&entrant.tasks[site.machine], entrant.widths.narrowest());
-        let taken = site.free - self.room(index);
+        let (task, narrowest) = (&candidate.tasks[site.machine], candidate.widths.narrowest());
+        let taken = site.free - self.free_cores(index);
         let part =
-            Cores((site.free.as_f64() * entrant.least.as_f64() / taken.as_f64().max(1.0)) as u32);
-        let width = entrant.widths.widest_within(part).unwrap_or(narrowest);
+            Cores((site.free.as_f64() * candidate.least.as_f64() / taken.as_f64().max(1.0)) as u32);
+        let width = candidate.widths.widest_within(part).unwrap_or(narrowest);
         let time = task.seconds(width).min(task.seconds(narrowest));
         let expectation = task.expectation;
         if expectation.cache.is_none()
@@ -250,7 +252,7 @@ impl<'plan> Arrangement<'plan> {
         }
         // A partition gives the cache to the jobs that mind it, so only those count as rivals.
         let minds =
-            |&other: &usize| self.problem.entrants[other].task().expectation.cache.is_some();
+            |&other: &usize| self.problem.candidates[other].task().expectation.cache.is_some();
         let strangers = count - self.guests[site.host].len();
         let rivals = self.guests_of(index).filter(minds).count().max(1) + strangers;
         let factor =
@@ -260,20 +262,20 @@ impl<'plan> Arrangement<'plan> {
 }
 
 /// Alone and at its narrowest, on the machine that suits it best.
-fn best_time(entrant: &Entrant<'_>) -> Seconds {
-    let times = entrant.tasks.values().map(|task| task.seconds(entrant.widths.narrowest()));
+fn best_time(candidate: &Candidate<'_>) -> Seconds {
+    let times = candidate.tasks.values().map(|task| task.seconds(candidate.widths.narrowest()));
     times.min().filter(|best| best.is_finite()).unwrap_or_default()
 }
 
-/// If it `plays_out`, jobs speed up as their neighbours end. Otherwise those are taken to stay.
+/// If it `plays out`, jobs speed up as their neighbours end. Otherwise those are taken to stay.
 fn times_together(
-    company: &[Resident],
+    company: &[RunningJob],
     predictions: &Predictions,
     plays_out: bool,
 ) -> SmallVec<[Seconds; MOST_PLAYED_OUT]> {
     let mut crowd = Crowd::default();
     company.iter().for_each(|job| crowd.add(job.app, Cores::ONE));
-    let slowdown = |job: &Resident, crowd: &Crowd| {
+    let slowdown = |job: &RunningJob, crowd: &Crowd| {
         let known = predictions.interference(job.machine).filter(|_| company.len() > 1);
         known.map_or(1.0, |known| known.slowdown(job.app, crowd))
     };

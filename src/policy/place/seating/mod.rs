@@ -41,11 +41,11 @@ pub struct Host {
     pub size: Bytes,
     /// How many more jobs it takes.
     pub slots: usize,
-    pub residents: SmallVec<[Resident; 2]>,
+    pub running_jobs: SmallVec<[RunningJob; 2]>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Resident {
+pub struct RunningJob {
     pub app: AppId,
     pub machine: MachineId,
     pub stake: Stake,
@@ -68,9 +68,9 @@ impl Stake {
 }
 
 #[derive(Clone)]
-pub struct Entrant<'plan> {
+pub struct Candidate<'plan> {
     pub tasks: IdVec<MachineId, Task<'plan>>,
-    /// It takes more than the narrowest only from cores that no other entrant needs.
+    /// It takes more than the narrowest only from cores that no other candidate needs.
     pub widths: Widths,
     /// The cores that it cannot start without.
     pub least: Cores,
@@ -86,7 +86,7 @@ pub struct Problem<'plan> {
     pub sites: &'plan [Site],
     pub hosts: &'plan [Host],
     /// Most urgent first.
-    pub entrants: &'plan [Entrant<'plan>],
+    pub candidates: &'plan [Candidate<'plan>],
     pub predictions: &'plan Predictions,
     pub objective: Objective,
     pub seed: u64,
@@ -99,7 +99,7 @@ pub struct Seat {
     pub estimate: Option<Seconds>,
 }
 
-/// The seat of each entrant, or `None` if it has to wait. Without a method, by our own.
+/// The seat of each candidate, or `None` if it has to wait. Without a method, by our own.
 pub fn seat(method: Option<Method>, problem: &Problem<'_>) -> Vec<Option<Seat>> {
     let plain = |site| Seat { site, estimate: None };
     match method {
@@ -110,14 +110,14 @@ pub fn seat(method: Option<Method>, problem: &Problem<'_>) -> Vec<Option<Seat>> 
 
 fn best_sites(problem: &Problem<'_>) -> Vec<Option<usize>> {
     let mut arrangement = Arrangement::new(problem);
-    let (sites, entrants) = (problem.sites.len() as f64, problem.entrants.len() as f64);
+    let (sites, candidates) = (problem.sites.len() as f64, problem.candidates.len() as f64);
     let all_on_one =
-        || Vec::from_iter((0..problem.entrants.len()).map(|entrant| (entrant, Some(0))));
+        || Vec::from_iter((0..problem.candidates.len()).map(|candidate| (candidate, Some(0))));
     if sites == 1.0 && arrangement.force(&all_on_one()) {
         return arrangement.seats;
-    } else if sites == 1.0 || entrants == 1.0 {
+    } else if sites == 1.0 || candidates == 1.0 {
         assignment::one_by_one(&mut arrangement);
-    } else if (sites + 1.0).powf(entrants) <= MOST_ENUMERATED {
+    } else if (sites + 1.0).powf(candidates) <= MOST_ENUMERATED {
         return search::enumerate(&mut arrangement);
     } else {
         assignment::assign(&mut arrangement);
@@ -127,13 +127,13 @@ fn best_sites(problem: &Problem<'_>) -> Vec<Option<usize>> {
 }
 
 impl Problem<'_> {
-    /// Residents and entrants.
+    /// Residents and candidates.
     fn jobs(&self) -> usize {
-        self.entrants.len() + self.hosts.iter().map(|host| host.residents.len()).sum::<usize>()
+        self.candidates.len() + self.hosts.iter().map(|host| host.running_jobs.len()).sum::<usize>()
     }
 }
 
-impl Entrant<'_> {
+impl Candidate<'_> {
     fn task(&self) -> &Task<'_> {
         &self.tasks[MachineId(0)]
     }

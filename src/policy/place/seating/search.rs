@@ -21,8 +21,12 @@ pub fn enumerate(arrangement: &mut Arrangement<'_>) -> Vec<Option<usize>> {
     best.1
 }
 
-fn visit(arrangement: &mut Arrangement<'_>, entrant: usize, best: &mut (Cost, Vec<Option<usize>>)) {
-    if entrant == arrangement.seats.len() {
+fn visit(
+    arrangement: &mut Arrangement<'_>,
+    candidate: usize,
+    best: &mut (Cost, Vec<Option<usize>>),
+) {
+    if candidate == arrangement.seats.len() {
         let cost = arrangement.total();
         if cost.is_below(best.0) {
             *best = (cost, arrangement.seats.clone());
@@ -30,8 +34,8 @@ fn visit(arrangement: &mut Arrangement<'_>, entrant: usize, best: &mut (Cost, Ve
         return;
     }
     for seat in (0..arrangement.problem.sites.len()).map(Some).chain([None]) {
-        if arrangement.force(&[(entrant, seat)]) {
-            visit(arrangement, entrant + 1, best);
+        if arrangement.force(&[(candidate, seat)]) {
+            visit(arrangement, candidate + 1, best);
         }
     }
 }
@@ -40,10 +44,10 @@ fn visit(arrangement: &mut Arrangement<'_>, entrant: usize, best: &mut (Cost, Ve
 pub fn improve(arrangement: &mut Arrangement<'_>) {
     let problem = arrangement.problem;
     let crowd = problem.jobs().div_ceil(problem.hosts.len()).max(2);
-    let steps = (STEPS_PER_ENTRANT * problem.entrants.len()).min(MOST_EFFORT / crowd);
+    let steps = (STEPS_PER_ENTRANT * problem.candidates.len()).min(MOST_EFFORT / crowd);
     // A search that has few steps for each job cannot afford to wander.
     let heat = FIRST_TEMPERATURE
-        * (steps as f64 / (STEPS_PER_ENTRANT * problem.entrants.len()) as f64).sqrt();
+        * (steps as f64 / (STEPS_PER_ENTRANT * problem.candidates.len()) as f64).sqrt();
     let mut random = ChaCha8Rng::seed_from_u64(problem.seed);
 
     let mut best = (arrangement.total(), arrangement.seats.clone());
@@ -57,7 +61,7 @@ pub fn improve(arrangement: &mut Arrangement<'_>) {
             (after.waiting, after.energy) < (before.waiting, allowed)
         });
         // Taking stock looks at every host, so it is done seldom enough not to matter.
-        if step % (problem.hosts.len() + problem.entrants.len()).div_ceil(8) == 0 {
+        if step % (problem.hosts.len() + problem.candidates.len()).div_ceil(8) == 0 {
             let total = arrangement.total();
             if total.is_below(best.0) {
                 (best, steepness) =
@@ -72,13 +76,13 @@ pub fn improve(arrangement: &mut Arrangement<'_>) {
     }
 }
 
-/// One job moves, two swap, three go round, or two sites swap all their entrants.
+/// One job moves, two swap, three go round, or two sites swap all their candidates.
 fn draw(arrangement: &Arrangement<'_>, random: &mut ChaCha8Rng) -> SmallVec<[Move; 4]> {
     const LARGEST_GROUP: usize = 4;
     let problem = arrangement.problem;
-    let entrant = random.random_range(0..problem.entrants.len());
-    let (from, to) = (arrangement.seats[entrant], random.random_range(0..problem.sites.len()));
-    let fits = arrangement.room(to) >= problem.entrants[entrant].least;
+    let candidate = random.random_range(0..problem.candidates.len());
+    let (from, to) = (arrangement.seats[candidate], random.random_range(0..problem.sites.len()));
+    let fits = arrangement.free_cores(to) >= problem.candidates[candidate].least;
     let is_small = |site: usize| arrangement.guests_of(site).nth(LARGEST_GROUP).is_none();
     match from {
         Some(from) if from == to => SmallVec::new(),
@@ -87,13 +91,19 @@ fn draw(arrangement: &Arrangement<'_>, random: &mut ChaCha8Rng) -> SmallVec<[Mov
             going.chain(arrangement.guests_of(to).map(|guest| (guest, Some(from)))).collect()
         }
         _ => match arrangement.guests_of(to).choose(random).filter(|_| !fits || random.random()) {
-            Some(other) => match random.random_range(0..4 * problem.entrants.len()) {
-                third if third < problem.entrants.len() && third != entrant && third != other => {
-                    smallvec![(entrant, Some(to)), (other, arrangement.seats[third]), (third, from)]
+            Some(other) => match random.random_range(0..4 * problem.candidates.len()) {
+                third
+                    if third < problem.candidates.len() && third != candidate && third != other =>
+                {
+                    smallvec![
+                        (candidate, Some(to)),
+                        (other, arrangement.seats[third]),
+                        (third, from)
+                    ]
                 }
-                _ => smallvec![(entrant, Some(to)), (other, from)],
+                _ => smallvec![(candidate, Some(to)), (other, from)],
             },
-            None => smallvec![(entrant, Some(to))],
+            None => smallvec![(candidate, Some(to))],
         },
     }
 }

@@ -92,8 +92,8 @@ impl Case {
             }
         }
         let jobs = Vec::from_iter(apps.iter().map(|&app| Job::new(app, Fingerprint(0))));
-        let entrants = Vec::from_iter(jobs.iter().map(|job| {
-            Entrant {
+        let candidates = Vec::from_iter(jobs.iter().map(|job| {
+            Candidate {
                 tasks: machines()
                     .map(|machine| {
                         Task::new(JobId(job.app.0), job, predictions.expect(job, machine))
@@ -116,13 +116,13 @@ impl Case {
             memory: Bytes::UNLIMITED,
             size: Bytes::UNLIMITED,
             slots: usize::MAX,
-            residents: SmallVec::new(),
+            running_jobs: SmallVec::new(),
         };
         let (sites, hosts) = (Vec::from_iter((0..self.hosts).map(site)), vec![host; self.hosts]);
         best_sites(&Problem {
             sites: &sites,
             hosts: &hosts,
-            entrants: &entrants,
+            candidates: &candidates,
             predictions: &predictions,
             objective,
             seed: 0,

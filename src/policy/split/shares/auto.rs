@@ -16,7 +16,7 @@ pub fn split(problem: &Problem<'_>) -> Layout {
     match problem.cache {
         _ if !problem.minds_cache() => unpartitioned(problem),
         Cache::Ways(control) if most_classes(control) > 0 => {
-            let has_class_each = problem.contenders.len() <= most_classes(control);
+            let has_class_each = problem.candidates.len() <= most_classes(control);
             if has_class_each && !problem.fractional {
                 throughput::best_partition(problem, control)
             } else {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::layout::{Division, Layout};
-use super::{Contender, Problem, exact, largest_where, last_where};
+use super::{Candidate, Problem, exact, largest_where, last_where};
 use crate::model::{CachePart, Cores, Objective, Seconds, Widths, amdahl};
 
 /// Where jobs compete for cache, their parts follow their cores, and the two are settled in turn.
@@ -19,7 +19,7 @@ pub fn equal(problem: &Problem<'_>) -> Vec<f64> {
     if problem.fractional {
         return fill(problem, |_, level| level);
     }
-    let at = |level: u64| problem.contenders.iter().map(move |job| job.width_near(level as u32));
+    let at = |level: u64| problem.candidates.iter().map(move |job| job.width_near(level as u32));
     let cores = u64::from(problem.cores.0);
     let used = |level: u64| at(level).map(u64::from).sum::<u64>();
     let level = last_where(0, cores, |level| used(level) <= cores);
@@ -48,7 +48,7 @@ pub fn optimise(layout: Layout, problem: &Problem<'_>) -> Layout {
         }
         let companies = layout.companies(problem);
         let seconds = |job: usize, cores: f64, _| {
-            problem.contenders[job].seconds(cores, companies[job].part(cores, problem))
+            problem.candidates[job].seconds(cores, companies[job].part(cores, problem))
         };
         let cells = exact::solve(problem, 0, |_| false, seconds);
         cells.iter().map(|cell| f64::from(cell.cores)).collect()
@@ -80,22 +80,22 @@ fn settle(start: Layout, problem: &Problem<'_>, divide: impl Fn(&Layout) -> Vec<
 
 /// Gives each job its narrowest width, and then one step more to the slowest, over and over.
 fn to_the_slowest(problem: &Problem<'_>, parts: &[CachePart]) -> Vec<f64> {
-    let contenders = problem.contenders;
-    let mut widths: Vec<u32> = contenders.iter().map(|job| job.widths.narrowest().0).collect();
+    let candidates = problem.candidates;
+    let mut widths: Vec<u32> = candidates.iter().map(|job| job.widths.narrowest().0).collect();
     let spare_with = |widths: &[u32]| problem.cores.0.saturating_sub(widths.iter().sum());
-    let is_long = |spare: u32| spare as usize > 4 * contenders.len() + 1024;
+    let is_long = |spare: u32| spare as usize > 4 * candidates.len() + 1024;
     if is_long(spare_with(&widths)) {
         // The steps would pass through the real solution, rounded down.
-        let rounded = |(job, cores): (&Contender<'_>, f64)| job.width_near(cores as u32);
-        widths = contenders.iter().zip(real(problem, parts)).map(rounded).collect();
+        let rounded = |(job, cores): (&Candidate<'_>, f64)| job.width_near(cores as u32);
+        widths = candidates.iter().zip(real(problem, parts)).map(rounded).collect();
     }
     let mut spare = spare_with(&widths);
-    let seconds = |job: usize, width: u32| contenders[job].seconds(f64::from(width), parts[job]);
+    let seconds = |job: usize, width: u32| candidates[job].seconds(f64::from(width), parts[job]);
     let entry = |job: usize, width: u32| (Seconds(seconds(job, width)), Reverse(job));
     let mut slowest: BinaryHeap<_> =
         widths.iter().enumerate().map(|(job, &width)| entry(job, width)).collect();
     while let Some((time, Reverse(job))) = slowest.pop() {
-        let next = |width: &Cores| contenders[job].widths.next_after(*width);
+        let next = |width: &Cores| candidates[job].widths.next_after(*width);
         let wider = std::iter::successors(next(&Cores(widths[job])), next).take(LOOK_AHEAD);
         let mut fitting = wider.take_while(|width| width.0 - widths[job] <= spare);
         if let Some(Cores(width)) = fitting.find(|width| seconds(job, width.0) < time.0) {
@@ -109,13 +109,13 @@ fn to_the_slowest(problem: &Problem<'_>, parts: &[CachePart]) -> Vec<f64> {
 
 /// The best real numbers of cores under Amdahl's law.
 pub fn real(problem: &Problem<'_>, parts: &[CachePart]) -> Vec<f64> {
-    let law = |(job, contender): (usize, &Contender<'_>)| {
-        let serial = contender.serial();
+    let law = |(job, candidate): (usize, &Candidate<'_>)| {
+        let serial = candidate.serial();
         // Given times hold only at whole widths, so this reads the law behind them.
-        let time = contender.seconds(1.5, parts[job]) / amdahl(serial, 1.5);
+        let time = candidate.seconds(1.5, parts[job]) / amdahl(serial, 1.5);
         (serial, time * problem.weight(job))
     };
-    let laws: Vec<(f64, f64)> = problem.contenders.iter().enumerate().map(law).collect();
+    let laws: Vec<(f64, f64)> = problem.candidates.iter().enumerate().map(law).collect();
     fill(problem, |job, level| {
         let (serial, one_core) = laws[job];
         let parallel = 1.0 - serial;
@@ -133,27 +133,27 @@ pub fn real(problem: &Problem<'_>, parts: &[CachePart]) -> Vec<f64> {
 
 /// What the jobs `want`, within their widths, at the highest level at which that fits.
 fn fill(problem: &Problem<'_>, want: impl Fn(usize, f64) -> f64) -> Vec<f64> {
-    let (contenders, cores) = (problem.contenders, problem.cores.as_f64());
-    let each = 1.0 / contenders.len() as f64;
+    let (candidates, cores) = (problem.candidates, problem.cores.as_f64());
+    let each = 1.0 / candidates.len() as f64;
     let spare = problem.spare_cores().as_f64() + 1.0;
-    let bounds = |contender: &Contender<'_>| {
-        let least = match problem.divides_a_core_for(contender) {
-            true if contender.serial() > 1.0 => (spare * each).min(1.0),
+    let bounds = |candidate: &Candidate<'_>| {
+        let least = match problem.divides_a_core_for(candidate) {
+            true if candidate.serial() > 1.0 => (spare * each).min(1.0),
             true => SLIVER * each,
-            false => contender.widths.narrowest().as_f64(),
+            false => candidate.widths.narrowest().as_f64(),
         };
-        (least, f64::from(contender.width_near(problem.cores.0)))
+        (least, f64::from(candidate.width_near(problem.cores.0)))
     };
-    let bounds: Vec<(f64, f64)> = contenders.iter().map(bounds).collect();
+    let bounds: Vec<(f64, f64)> = candidates.iter().map(bounds).collect();
     let share = |job: usize, level: f64| {
         let share = want(job, level).max(bounds[job].0).min(bounds[job].1);
-        match &contenders[job].widths {
+        match &candidates[job].widths {
             Widths::Range(..) => share,
             listed => {
                 listed.narrowest_from(Cores(share.ceil() as u32)).map_or(share, Cores::as_f64)
             }
         }
     };
-    let at = |level: f64| (0..contenders.len()).map(move |job| share(job, level));
+    let at = |level: f64| (0..candidates.len()).map(move |job| share(job, level));
     at(largest_where(1e-100, 1e100, |level| at(level).sum::<f64>() <= cores)).collect()
 }

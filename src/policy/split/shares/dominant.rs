@@ -6,7 +6,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::layout::{Classes, Division, Layout, most_classes};
 use super::throughput::SLICES;
-use super::{Contender, Problem, Rule, Shortage, cores};
+use super::{Candidate, Problem, Rule, Shortage, cores};
 use crate::model::{Cache, CacheControl, CacheLaw, CacheResponse, Cores, Objective, amdahl};
 
 /// Stands in for an endless slowdown, so that weights can be added up.
@@ -75,14 +75,14 @@ pub struct Claim {
 }
 
 impl Application {
-    fn of(contender: &Contender<'_>, cache: Cache) -> Self {
-        let (task, serial) = (contender.task, contender.serial().clamp(0.0, 1.0));
+    fn of(candidate: &Candidate<'_>, cache: Cache) -> Self {
+        let (task, serial) = (candidate.task, candidate.serial().clamp(0.0, 1.0));
         if let Some(CacheResponse::Stated { law: CacheLaw::Misses(misses), size, with_all }) =
             task.expectation.cache
             && let Some((curve, factor)) = task.expectation.curve
         {
             return Self {
-                work: curve.one_core.0 * factor / with_all * contender.scale,
+                work: curve.one_core.0 * factor / with_all * candidate.scale,
                 serial,
                 accesses: misses.accesses,
                 miss_rate: misses.rate_with_all(size),
@@ -92,11 +92,11 @@ impl Application {
         // The square-root law through its times with all of the cache and with one way, below
         // which every access is taken to miss.
         let one_way = 1.0 / f64::from(cache.ways().unwrap_or(SLICES).max(2));
-        let width = contender.widths.narrowest_from(task.thrifty_width());
-        let width = width.unwrap_or(contender.widths.narrowest()).as_f64();
-        let slowdown = contender.slowdown(width, cache.part(one_way)).clamp(1.0, MOST_SLOWDOWN);
+        let width = candidate.widths.narrowest_from(task.thrifty_width());
+        let width = width.unwrap_or(candidate.widths.narrowest()).as_f64();
+        let slowdown = candidate.slowdown(width, cache.part(one_way)).clamp(1.0, MOST_SLOWDOWN);
         Self {
-            work: contender.seconds(width, cache.part(1.0)) / amdahl(serial, width),
+            work: candidate.seconds(width, cache.part(1.0)) / amdahl(serial, width),
             serial,
             accesses: (slowdown - 1.0) / (1.0 - one_way.sqrt()),
             miss_rate: one_way.sqrt(),
@@ -119,7 +119,7 @@ impl Application {
 }
 
 fn applications(problem: &Problem<'_>) -> Vec<Application> {
-    problem.contenders.iter().map(|contender| Application::of(contender, problem.cache)).collect()
+    problem.candidates.iter().map(|candidate| Application::of(candidate, problem.cache)).collect()
 }
 
 /// By falling ratio.
@@ -164,7 +164,7 @@ impl Rule for Makespan {
     }
 
     fn shortage(&self, problem: &Problem<'_>) -> Option<Shortage> {
-        let (jobs, mut needed) = (problem.contenders.len() as u32, problem.least_cores());
+        let (jobs, mut needed) = (problem.candidates.len() as u32, problem.least_cores());
         if *self == Self::AllProcCache && jobs > 1 {
             needed = Cores(problem.cores.0.max(1).saturating_mul(jobs)).max(needed);
         }

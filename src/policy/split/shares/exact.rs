@@ -8,7 +8,7 @@
 use std::collections::BinaryHeap;
 
 use super::layout::{ENDLESS, logarithm};
-use super::{Contender, Problem};
+use super::{Candidate, Problem};
 use crate::model::{Cores, Objective, Seconds};
 
 /// With more cells than this in all, only a ladder of each job's widths is tried.
@@ -39,14 +39,14 @@ pub fn solve(
     takes_slices: impl Fn(usize) -> bool,
     seconds: impl Fn(usize, f64, u32) -> f64,
 ) -> Vec<Cell> {
-    let contenders = problem.contenders;
+    let candidates = problem.candidates;
     let rows = |job: usize| if takes_slices(job) { slices + 1 } else { 1 };
     let spare = problem.spare_cores().0;
-    let span = |contender: &Contender<'_>| {
-        let narrowest = contender.widths.narrowest().0;
-        (narrowest, contender.width_near(narrowest + spare))
+    let span = |candidate: &Candidate<'_>| {
+        let narrowest = candidate.widths.narrowest().0;
+        (narrowest, candidate.width_near(narrowest + spare))
     };
-    let spans: Vec<(u32, u32)> = contenders.iter().map(span).collect();
+    let spans: Vec<(u32, u32)> = candidates.iter().map(span).collect();
     let size =
         |(job, (low, high)): (usize, &(u32, u32))| u64::from(high - low + 1) * u64::from(rows(job));
     let is_small = spans.iter().enumerate().map(size).sum::<u64>() <= MOST_CELLS;
@@ -56,9 +56,9 @@ pub fn solve(
     for zoom in 0..=MOST_ZOOMS {
         let widths_of = |job: usize| {
             let kept = chosen.get(job).map(|cell| cell.cores);
-            ladder(&contenders[job], &[spans[job], windows[job]], rungs, kept)
+            ladder(&candidates[job], &[spans[job], windows[job]], rungs, kept)
         };
-        let ladders: Vec<Vec<u32>> = (0..contenders.len()).map(widths_of).collect();
+        let ladders: Vec<Vec<u32>> = (0..candidates.len()).map(widths_of).collect();
         let front_of = |(job, widths): (usize, &Vec<u32>)| {
             let weight = problem.weight(job);
             front(widths, rows(job), |cores, slices| weight * seconds(job, cores, slices))
@@ -80,7 +80,7 @@ pub fn solve(
 /// A job's widths in each of the `spans`, ascending: all of them, or about `rungs` in equal ratios
 /// along with `kept` and those whose times are given.
 pub fn ladder(
-    contender: &Contender<'_>,
+    candidate: &Candidate<'_>,
     spans: &[(u32, u32)],
     rungs: u32,
     kept: Option<u32>,
@@ -96,12 +96,12 @@ pub fn ladder(
             Some((width * ratio).max(width + 1.0))
         });
         let spaced = spaced.map(|width| width as u32).take_while(|&width| width < high);
-        let curve = contender.task.expectation.curve.into_iter();
+        let curve = candidate.task.expectation.curve.into_iter();
         let given = curve.flat_map(|(curve, _)| curve.given.range(Cores(low)..Cores(high)));
         widths.extend(spaced.chain(given.map(|(width, _)| width.0)).chain([high]));
     }
     for width in &mut widths {
-        *width = contender.width_near(*width);
+        *width = candidate.width_near(*width);
     }
     widths.sort();
     widths.dedup();

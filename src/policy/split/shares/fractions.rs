@@ -53,14 +53,14 @@ pub fn split(problem: &Problem<'_>) -> Layout {
 
 /// The optimum on a grid, which also suits curves that are not smooth.
 fn on_slices(problem: &Problem<'_>) -> Option<Layout> {
-    let jobs = problem.contenders.len() as u32;
+    let jobs = problem.candidates.len() as u32;
     let slicing = CacheControl { ways: SLICES, classes: jobs, least_ways: 0 };
     (jobs <= SLICES).then(|| best_partition(problem, slicing))
 }
 
 /// The closed form for each of several sets of jobs.
 fn sets(problem: &Problem<'_>) -> Vec<Vec<f64>> {
-    let (claims, jobs) = (dominant::plain_claims(problem), problem.contenders.len());
+    let (claims, jobs) = (dominant::plain_claims(problem), problem.candidates.len());
     let mut sets = vec![vec![1.0 / jobs as f64; jobs]];
     if claims.len() <= FEW_JOBS {
         sets.extend((1..1_usize << claims.len()).map(|set| {
@@ -96,12 +96,12 @@ fn descend(mut layout: Layout, problem: &Problem<'_>) -> Layout {
 /// Multiplies each fraction by what more cache is worth to its job, to the power of `stride`.
 fn reweigh(layout: &Layout, problem: &Problem<'_>, stride: f64) -> Option<Vec<f64>> {
     const NUDGE: f64 = 1e-4;
-    let jobs = problem.contenders.iter().zip(&layout.cores).zip(layout.parts(problem));
-    let weights = jobs.map(|((contender, &cores), part)| {
+    let jobs = problem.candidates.iter().zip(&layout.cores).zip(layout.parts(problem));
+    let weights = jobs.map(|((candidate, &cores), part)| {
         let less = problem.cache.part(part.fraction * (1.0 - NUDGE));
-        let loss = (contender.seconds(cores, less) / contender.seconds(cores, part)).ln();
+        let loss = (candidate.seconds(cores, less) / candidate.seconds(cores, part)).ln();
         // Under a min-max objective, cache is worth the cores that it saves.
-        let serial = contender.serial().min(1.0 - NUDGE);
+        let serial = candidate.serial().min(1.0 - NUDGE);
         let worth = match problem.objective {
             Objective::Slowdown => loss,
             _ => loss * cores * (1.0 + cores * serial / (1.0 - serial)),
@@ -116,7 +116,7 @@ fn level(layout: &Layout, problem: &Problem<'_>) -> Option<Vec<f64>> {
     let jobs = 0..layout.cores.len();
     let cost = |job: usize, fraction: f64| {
         let part = problem.cache.part(fraction);
-        problem.weight(job) * problem.contenders[job].seconds(layout.cores[job], part)
+        problem.weight(job) * problem.candidates[job].seconds(layout.cores[job], part)
     };
     let need = |job: usize, limit: f64| match cost(job, 0.0) <= limit {
         true => 0.0,

@@ -92,8 +92,8 @@ impl Layout {
 
     /// Whether some job's part of the cache hangs on the cores.
     pub fn has_competition(&self, problem: &Problem<'_>) -> bool {
-        let mut jobs = self.companies(problem).into_iter().zip(problem.contenders);
-        jobs.any(|(company, contender)| company.jobs > 1 && contender.minds_cache())
+        let mut jobs = self.companies(problem).into_iter().zip(problem.candidates);
+        jobs.any(|(company, candidate)| company.jobs > 1 && candidate.minds_cache())
     }
 
     /// For each job.
@@ -127,8 +127,8 @@ impl Layout {
     }
 
     pub fn seconds(&self, problem: &Problem<'_>) -> Vec<f64> {
-        let jobs = problem.contenders.iter().zip(&self.cores).zip(self.parts(problem));
-        jobs.map(|((contender, &cores), part)| contender.seconds(cores, part)).collect()
+        let jobs = problem.candidates.iter().zip(&self.cores).zip(self.parts(problem));
+        jobs.map(|((candidate, &cores), part)| candidate.seconds(cores, part)).collect()
     }
 
     pub fn score(&self, problem: &Problem<'_>) -> Score {

@@ -26,7 +26,7 @@ use layout::{Division, Layout};
 use method::Rule;
 
 #[derive(Clone)]
-pub struct Contender<'plan> {
+pub struct Candidate<'plan> {
     pub task: &'plan Task<'plan>,
     /// The job's own, or the one that it is running at.
     pub widths: Widths,
@@ -36,7 +36,7 @@ pub struct Contender<'plan> {
 
 #[derive(Clone, Copy)]
 pub struct Problem<'plan> {
-    pub contenders: &'plan [Contender<'plan>],
+    pub candidates: &'plan [Candidate<'plan>],
     pub cores: Cores,
     pub cache: Cache,
     pub objective: Objective,
@@ -45,7 +45,7 @@ pub struct Problem<'plan> {
     pub seed: u64,
 }
 
-/// What one contender gets.
+/// What one candidate gets.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Share {
     /// A whole number, unless the problem is fractional.
@@ -64,9 +64,9 @@ pub enum Shortage {
 }
 
 impl Method {
-    /// A share for each contender, in their order.
+    /// A share for each candidate, in their order.
     pub fn split(self, problem: &Problem<'_>) -> Result<Vec<Share>, Shortage> {
-        if problem.contenders.is_empty() {
+        if problem.candidates.is_empty() {
             return Ok(Vec::new());
         }
         let (rule, problem) = (self.rule(), &self.rule().posed(problem));
@@ -80,13 +80,13 @@ impl Method {
         Ok(layout.shares(problem))
     }
 
-    /// How many of the first contenders the method can run at once.
+    /// How many of the first candidates the method can run at once.
     pub fn admits(self, problem: &Problem<'_>) -> usize {
         let fits = |count: u64| {
-            let contenders = &problem.contenders[..count as usize];
-            self.rule().shortage(&self.rule().posed(&Problem { contenders, ..*problem })).is_none()
+            let candidates = &problem.candidates[..count as usize];
+            self.rule().shortage(&self.rule().posed(&Problem { candidates, ..*problem })).is_none()
         };
-        last_where(0, problem.contenders.len() as u64, fits) as usize
+        last_where(0, problem.candidates.len() as u64, fits) as usize
     }
 }
 
@@ -103,7 +103,7 @@ fn avoid_endless_times(layout: Layout, problem: &Problem<'_>) -> Layout {
     Some(auto::split(problem)).filter(ends).unwrap_or(layout)
 }
 
-impl Contender<'_> {
+impl Candidate<'_> {
     fn seconds(&self, cores: f64, part: CachePart) -> f64 {
         // Below one core, the law of a job that more cores slow down would turn negative.
         let cores = if cores < 1.0 && self.serial() > 1.0 { 1.0 } else { cores };
@@ -135,10 +135,10 @@ impl Contender<'_> {
 
 impl Problem<'_> {
     fn least_cores(&self) -> Cores {
-        let is_free = |contender: &&Contender<'_>| self.divides_a_core_for(contender);
-        let bound = self.contenders.iter().filter(|contender| !is_free(contender));
-        let for_the_free = u32::from(self.contenders.iter().any(|contender| is_free(&contender)));
-        let widths = bound.map(|contender| contender.widths.narrowest().0);
+        let is_free = |candidate: &&Candidate<'_>| self.divides_a_core_for(candidate);
+        let bound = self.candidates.iter().filter(|candidate| !is_free(candidate));
+        let for_the_free = u32::from(self.candidates.iter().any(|candidate| is_free(&candidate)));
+        let widths = bound.map(|candidate| candidate.widths.narrowest().0);
         Cores(widths.fold(for_the_free, u32::saturating_add))
     }
 
@@ -150,20 +150,20 @@ impl Problem<'_> {
         self.cores.saturating_sub(self.least_cores())
     }
 
-    fn divides_a_core_for(&self, contender: &Contender<'_>) -> bool {
-        self.fractional && contender.widths == Widths::ANY
+    fn divides_a_core_for(&self, candidate: &Candidate<'_>) -> bool {
+        self.fractional && candidate.widths == Widths::ANY
     }
 
     /// The factor on a job's time in the objective.
     fn weight(&self, job: usize) -> f64 {
         match self.objective {
-            Objective::Throughput => self.contenders[job].task.job.weight(),
+            Objective::Throughput => self.candidates[job].task.job.weight(),
             Objective::Makespan | Objective::Slowdown => 1.0,
         }
     }
 
     fn minds_cache(&self) -> bool {
-        self.contenders.iter().any(Contender::minds_cache)
+        self.candidates.iter().any(Candidate::minds_cache)
     }
 }
 

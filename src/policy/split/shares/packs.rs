@@ -7,7 +7,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::{Contender, Method, Problem, exact};
+use super::{Candidate, Method, Problem, exact};
 use crate::model::{Objective, Seconds};
 
 /// Up to this many jobs, every possible pack is split in earnest. Beyond, its time is estimated.
@@ -28,11 +28,11 @@ struct Sketch {
     sensitivity: f64,
 }
 
-/// Indices of contenders that should run together, pack after pack, and how long that takes in all.
-/// A contender that does not fit even alone has a pack to itself, which never ends.
+/// Indices of candidates that should run together, pack after pack, and how long that takes in all.
+/// A candidate that does not fit even alone has a pack to itself, which never ends.
 pub fn packs(problem: &Problem<'_>) -> (Vec<Vec<usize>>, Seconds) {
     let problem = &Problem { objective: Objective::Makespan, ..*problem };
-    let jobs = problem.contenders.len();
+    let jobs = problem.candidates.len();
     let mut sketches: Vec<Sketch> = (0..jobs).map(|job| Sketch::of(job, problem)).collect();
     sketches.sort_by_key(|sketch| Reverse(sketch.front[0].1));
 
@@ -88,9 +88,9 @@ fn members(pack: &[Sketch]) -> Vec<usize> {
 }
 
 fn makespan(jobs: &[usize], problem: &Problem<'_>) -> Seconds {
-    let contenders: Vec<Contender<'_>> =
-        jobs.iter().map(|&job| problem.contenders[job].clone()).collect();
-    let shares = Method::Auto.split(&Problem { contenders: &contenders, ..*problem });
+    let candidates: Vec<Candidate<'_>> =
+        jobs.iter().map(|&job| problem.candidates[job].clone()).collect();
+    let shares = Method::Auto.split(&Problem { candidates: &candidates, ..*problem });
     let longest = shares.ok().and_then(|shares| shares.iter().map(|share| share.seconds).max());
     longest.unwrap_or(Seconds::NEVER)
 }
@@ -173,11 +173,11 @@ fn estimates(sketches: &[Sketch], cores: u64) -> Vec<Seconds> {
 
 impl Sketch {
     fn of(job: usize, problem: &Problem<'_>) -> Self {
-        let contender = &problem.contenders[job];
-        let span = (contender.widths.narrowest().0, contender.width_near(problem.cores.0));
+        let candidate = &problem.candidates[job];
+        let span = (candidate.widths.narrowest().0, candidate.width_near(problem.cores.0));
         let mut front: Vec<(u64, Seconds)> = Vec::new();
-        for width in exact::ladder(contender, &[span], RUNGS, None) {
-            let time = Seconds(contender.seconds(f64::from(width), problem.cache.part(1.0)));
+        for width in exact::ladder(candidate, &[span], RUNGS, None) {
+            let time = Seconds(candidate.seconds(f64::from(width), problem.cache.part(1.0)));
             if time < front.last().map_or(Seconds::NEVER, |last| last.1) {
                 front.push((u64::from(width), time));
             }
@@ -186,7 +186,7 @@ impl Sketch {
             front.push((u64::from(span.0), Seconds::NEVER));
         }
         // At a sixteenth of the cache, 1 / √x has risen by three.
-        let slowdown = contender.slowdown(front[0].0 as f64, problem.cache.part(1.0 / 16.0));
+        let slowdown = candidate.slowdown(front[0].0 as f64, problem.cache.part(1.0 / 16.0));
         Self { job, front, sensitivity: (slowdown.clamp(1.0, 16.0) - 1.0) / 3.0 }
     }
 

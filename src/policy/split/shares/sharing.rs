@@ -17,7 +17,7 @@ const TRADE_STEPS: usize = 4_000;
 pub fn split(problem: &Problem<'_>, control: CacheControl) -> Layout {
     let unpartitioned = cores::on_shared_cache(problem);
     let mut starts = dominant::all_layouts(problem);
-    if problem.contenders.len() <= most_classes(control)
+    if problem.candidates.len() <= most_classes(control)
         && let Some(whole) = auto::in_whole_cores(problem)
     {
         starts.push(throughput::best_partition(&whole, control));
@@ -57,7 +57,7 @@ fn group(problem: &Problem<'_>, control: CacheControl, cores: &[f64]) -> Classes
         };
         let cost = |&job: &usize| {
             let part = company.part(cores[job], problem);
-            let time = problem.weight(job) * problem.contenders[job].seconds(cores[job], part);
+            let time = problem.weight(job) * problem.candidates[job].seconds(cores[job], part);
             if is_sum { logarithm(time) } else { time.min(f64::MAX) }
         };
         members.iter().map(cost).fold(nothing, join)
@@ -107,7 +107,7 @@ fn group(problem: &Problem<'_>, control: CacheControl, cores: &[f64]) -> Classes
 /// The jobs, from the one that loses the most with little cache.
 fn by_sensitivity(problem: &Problem<'_>, cores: &[f64]) -> Vec<usize> {
     let little = 1.0 / f64::from(problem.cache.ways().unwrap_or(1).max(cores.len() as u32));
-    let jobs = problem.contenders.iter().zip(cores);
+    let jobs = problem.candidates.iter().zip(cores);
     let slowdowns: Vec<f64> =
         jobs.map(|(job, &cores)| job.slowdown(cores, problem.cache.part(little))).collect();
     let mut order: Vec<usize> = (0..cores.len()).collect();
@@ -142,10 +142,10 @@ fn refit(
         let ways = classes.ways[classes.class_of[job]] + extra;
         let fraction = f64::from(ways) / f64::from(control.ways);
         let part = Company { fraction, ..companies[job] }.part(cores, problem);
-        problem.contenders[job].seconds(cores, part)
+        problem.candidates[job].seconds(cores, part)
     };
     let spare = control.ways - classes.ways.iter().sum::<u32>();
-    let takes_ways = |job: usize| is_alone(job) && problem.contenders[job].minds_cache();
+    let takes_ways = |job: usize| is_alone(job) && problem.candidates[job].minds_cache();
     let cells = exact::solve(problem, spare, takes_ways, seconds);
     for (&class, cell) in classes.class_of.iter().zip(&cells) {
         classes.ways[class] += cell.slices;
@@ -156,13 +156,13 @@ fn refit(
 
 fn search(start: Layout, problem: &Problem<'_>, control: CacheControl) -> Layout {
     let spare = problem.spare_cores().0;
-    let choices = problem.contenders.iter().map(|job| {
+    let choices = problem.candidates.iter().map(|job| {
         let narrowest = job.widths.narrowest().0;
         let widths = job.width_near(narrowest + spare) - narrowest;
         if problem.fractional { 8 } else { 8 + widths as usize }
     });
     let tries = MOVE_STEPS / (choices.sum::<usize>() * control.ways as usize);
-    if tries < 2 * problem.contenders.len() {
+    if tries < 2 * problem.candidates.len() {
         // So few of the moves would seldom hold one that helps.
         return start;
     }
@@ -226,13 +226,13 @@ pub fn trade_cores(start: Layout, problem: &Problem<'_>) -> Layout {
     if problem.fractional || !start.has_competition(problem) {
         return start;
     }
-    let tries = TRADE_STEPS / problem.contenders.len();
+    let tries = TRADE_STEPS / problem.candidates.len();
     climb(start, problem, tries, |layout| {
-        let neighbours = problem.contenders.iter().zip(&layout.cores).enumerate();
-        let changes = neighbours.flat_map(|(job, (contender, &cores))| {
+        let neighbours = problem.candidates.iter().zip(&layout.cores).enumerate();
+        let changes = neighbours.flat_map(|(job, (candidate, &cores))| {
             let width = cores as u32;
-            let wider = contender.widths.next_after(Cores(width));
-            let narrower = contender.widths.widest_within(Cores(width - 1));
+            let wider = candidate.widths.next_after(Cores(width));
+            let narrower = candidate.widths.widest_within(Cores(width - 1));
             narrower.into_iter().chain(wider).map(move |width| (job, width.as_f64()))
         });
         let changes: Vec<(usize, f64)> = changes.collect();

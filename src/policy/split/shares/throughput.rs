@@ -26,7 +26,7 @@ impl Rule for Throughput {
     }
 
     fn shortage(&self, problem: &Problem<'_>) -> Option<Shortage> {
-        let jobs = problem.contenders.len() as u32;
+        let jobs = problem.candidates.len() as u32;
         let needs_class_each = !matches!(self, Self::DpNoCp | Self::EqNoCp);
         problem.short_of(problem.least_cores()).or(match problem.cache {
             Cache::Ways(control) if needs_class_each => {
@@ -43,7 +43,7 @@ impl Rule for Throughput {
 }
 
 pub fn split(method: Throughput, problem: &Problem<'_>) -> Layout {
-    let jobs = problem.contenders.len() as u32;
+    let jobs = problem.candidates.len() as u32;
     let slicing = match problem.cache {
         Cache::Ways(control) if jobs.saturating_mul(control.least_ways) <= control.ways => {
             Some(control)
@@ -74,13 +74,13 @@ pub fn split(method: Throughput, problem: &Problem<'_>) -> Layout {
 /// The optimum among those that give each job whole cores and slices of its own.
 pub fn best_partition(problem: &Problem<'_>, slicing: CacheControl) -> Layout {
     let CacheControl { ways, least_ways, .. } = slicing;
-    let contenders = problem.contenders;
+    let candidates = problem.candidates;
     let part = |slices: u32| problem.cache.part(f64::from(slices) / f64::from(ways));
     let cells = exact::solve(
         problem,
-        ways - least_ways * contenders.len() as u32,
-        |job| contenders[job].minds_cache(),
-        |job, cores, extra| contenders[job].seconds(cores, part(least_ways + extra)),
+        ways - least_ways * candidates.len() as u32,
+        |job| candidates[job].minds_cache(),
+        |job, cores, extra| candidates[job].seconds(cores, part(least_ways + extra)),
     );
     let slices = cells.iter().map(|cell| least_ways + cell.slices).collect();
     let mut layout = Layout {

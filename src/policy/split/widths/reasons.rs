@@ -27,7 +27,7 @@ impl Grounds {
             } else if self.minds_neighbours {
                 OrderReason::GetsOn
             } else {
-                OrderReason::Packs
+                OrderReason::FitsBest
             };
             let width = batch.underway[task].map_or(layout.widths[task], |it| it.threads);
             let threads = layout.threads[task].max(width);

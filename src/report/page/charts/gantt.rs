@@ -36,11 +36,11 @@ struct Grid {
 
 /// `None` if the bars would be too many or too small.
 pub fn body<'page>(chronicle: &'page Chronicle<'page>) -> Option<Body<'page>> {
-    let cast = &chronicle.cast;
-    let widest = chronicle.spans.iter().map(Span::cores).fold(cast.cores().as_f64(), f64::max);
+    let directory = &chronicle.directory;
+    let widest = chronicle.spans.iter().map(Span::cores).fold(directory.cores().as_f64(), f64::max);
     if chronicle.spans.len() > MOST_SPANS
         || widest > MOST_CORES.as_f64()
-        || cast.nodes.len() > MOST_NODES
+        || directory.nodes.len() > MOST_NODES
     {
         return None;
     }
@@ -55,12 +55,12 @@ pub fn body<'page>(chronicle: &'page Chronicle<'page>) -> Option<Body<'page>> {
 
     let apps = largest_apps(chronicle);
     let colour = |span: &Span<'_>| {
-        let app = cast.jobs[span.attempt.job].app;
+        let app = directory.jobs[span.attempt.job].app;
         apps.iter().take(COLOURS - 1).position(|&known| known == app).unwrap_or(COLOURS - 1)
     };
-    let has_room_for_name = |area: &&Area| area.height >= LINE && area.width >= 46.0;
-    let has_room = chronicle.marks.len() <= MOST_MARKS;
-    let is_whole = |outage: &&Outage| outage.lost == cast.nodes[outage.node].cores;
+    let has_space_for_name = |area: &&Area| area.height >= LINE && area.width >= 46.0;
+    let has_space = chronicle.marks.len() <= MOST_MARKS;
+    let is_whole = |outage: &&Outage| outage.lost == directory.nodes[outage.node].cores;
     let downs = Vec::from_iter(chronicle.outages.iter().filter(is_whole).take(MOST_SPANS));
     let markup = html! {
         (grid.backdrop(chronicle))
@@ -68,8 +68,8 @@ pub fn body<'page>(chronicle: &'page Chronicle<'page>) -> Option<Body<'page>> {
             g class={ "span app" (colour(span)) } {
                 title { (hover(chronicle, span)) }
                 @for area in areas { (area.draw("")) }
-                @for area in areas.iter().filter(has_room_for_name) {
-                    @let name = text::fit(cast.job_name(span.attempt.job), area.width - 6.0);
+                @for area in areas.iter().filter(has_space_for_name) {
+                    @let name = text::fit(directory.job_name(span.attempt.job), area.width - 6.0);
                     (label("middle", (area.left + area.width / 2.0, area.middle()), &name))
                 }
             }
@@ -80,14 +80,14 @@ pub fn body<'page>(chronicle: &'page Chronicle<'page>) -> Option<Body<'page>> {
                 g {
                     title {
                         (text::name(
-                            cast.node_name(outage.node)
+                            directory.node_name(outage.node)
                         )) " is down from " (outage.start) " to " (outage.end)
                     }
                     (hatch(Area { left, width: grid.time.at(outage.end.0) - left, ..node }))
                 }
             }
         }
-        @for mark in chronicle.marks.iter().filter(|_| has_room) {
+        @for mark in chronicle.marks.iter().filter(|_| has_space) {
             @let y = match mark.action {
                 Action::Outage { node, .. } => grid.nodes.get(node).map(|node| node.top),
                 _ => mark.span.and_then(|span| bars[span].first())
@@ -120,7 +120,7 @@ pub fn body<'page>(chronicle: &'page Chronicle<'page>) -> Option<Body<'page>> {
         time: grid.time,
         bottom: grid.nodes.values().last().map_or(TOP, |node| node.top + node.height),
         keys,
-        unplaced: chronicle.marks.iter().filter(|_| !has_room).collect(),
+        unplaced: chronicle.marks.iter().filter(|_| !has_space).collect(),
         caption: "A row is a CPU, or a counted core where jobs are not pinned. Point at a bar or \
          a mark for its reason."
             .to_owned(),
@@ -130,7 +130,7 @@ pub fn body<'page>(chronicle: &'page Chronicle<'page>) -> Option<Body<'page>> {
 impl Grid {
     fn new(chronicle: &Chronicle<'_>, lanes: &Lanes) -> Self {
         let lane = (ALL_LANES / lanes.tracks.len() as f64).min(TALLEST_LANE);
-        let left = if chronicle.cast.nodes.len() > 1 { 170.0 } else { 92.0 };
+        let left = if chronicle.directory.nodes.len() > 1 { 170.0 } else { 92.0 };
         let (mut tops, mut nodes, mut top) = (BTreeMap::new(), BTreeMap::new(), TOP - NODE_GAP);
         for &track in &lanes.tracks {
             let node = nodes.entry(track.0).or_insert_with(|| {
@@ -168,7 +168,7 @@ impl Grid {
                 (area.draw("well"))
                 @if has_several && area.height + NODE_GAP >= LINE {
                     @let name = text::fit(
-                        chronicle.cast.node_name(node), if names_lanes { 92.0 } else { 156.0 }
+                        chronicle.directory.node_name(node), if names_lanes { 92.0 } else { 156.0 }
                     );
                     @let y = area.top + self.lane.max(LINE).min(area.height) / 2.0;
                     (label("strong", (4.0, y), &name))
@@ -193,7 +193,7 @@ fn is_legible(bars: &[Vec<Area>]) -> bool {
 fn largest_apps<'page>(chronicle: &Chronicle<'page>) -> Vec<&'page str> {
     let mut sizes: BTreeMap<&str, f64> = BTreeMap::new();
     for span in &chronicle.spans {
-        *sizes.entry(chronicle.cast.jobs[span.attempt.job].app).or_default() +=
+        *sizes.entry(chronicle.directory.jobs[span.attempt.job].app).or_default() +=
             span.length().0 * span.cores().max(1.0);
     }
     let mut apps = Vec::from_iter(sizes.keys().copied());

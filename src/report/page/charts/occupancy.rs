@@ -43,7 +43,7 @@ struct Row {
 
 pub fn body<'page>(chronicle: &'page Chronicle<'page>) -> Body<'page> {
     let time = Axis::new(chronicle.end.0, LEFT, RIGHT);
-    let nodes = chronicle.cast.nodes.values().as_slice();
+    let nodes = chronicle.directory.nodes.values().as_slice();
     let per_row = nodes.len().div_ceil(MOST_ROWS).max(1);
     let mut rows = Vec::from_iter(nodes.chunks(per_row).map(|group| Row {
         name: match group.len() {
@@ -87,7 +87,7 @@ pub fn body<'page>(chronicle: &'page Chronicle<'page>) -> Body<'page> {
     }
     let top_of = |row: usize| TOP + TOTAL_HEIGHT + 10.0 + row as f64 * ROW;
     let markup = html! {
-        (draw_total(&total, chronicle.cast.cores().as_f64(), time))
+        (draw_total(&total, chronicle.directory.cores().as_f64(), time))
         @for (index, row) in rows.iter().enumerate() { (row.draw(top_of(index), time)) }
     };
     let bottom = if rows.is_empty() { TOP + TOTAL_HEIGHT } else { top_of(rows.len()) };

@@ -22,7 +22,7 @@ pub(super) struct Body<'page> {
     pub time: Axis,
     pub bottom: f64,
     pub keys: Vec<(Markup, String)>,
-    /// The marks that it has no room for.
+    /// The marks that it has no space for.
     pub unplaced: Vec<&'page Mark<'page>>,
     pub caption: String,
 }

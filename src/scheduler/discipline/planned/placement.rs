@@ -3,7 +3,7 @@
 use super::KeptApart;
 use crate::model::{Cores, IdVec, JobId, MachineId, NodeId, PlaceReason, Reason, Seconds, Widths};
 use crate::policy::order::Task;
-use crate::policy::place::seating::Entrant;
+use crate::policy::place::seating::Candidate;
 use crate::policy::place::{Needs, apportion};
 use crate::policy::split::Skyline;
 use crate::scheduler::discipline::seating::Seating;
@@ -38,12 +38,12 @@ pub(super) fn start_placed(state: &mut State, kept_apart: &mut KeptApart) -> boo
     }
     wishes.truncate(state.open_slots());
 
-    let entrant = |&(job, width, machine): &Wish| Entrant {
+    let candidate = |&(job, width, machine): &Wish| Candidate {
         machine,
         memory: state.memory_allowance(job, NodeId(0)),
-        ..Seating::new(state).entrant(job, Widths::exactly(width), width)
+        ..Seating::new(state).candidate(job, Widths::exactly(width), width)
     };
-    let seats = Seating::new(state).seat(sites, &Vec::from_iter(wishes.iter().map(entrant)));
+    let seats = Seating::new(state).seat(sites, &Vec::from_iter(wishes.iter().map(candidate)));
     let seated = wishes
         .iter()
         .zip(seats)

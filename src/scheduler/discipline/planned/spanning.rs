@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::model::{Allocation, Cores, JobId, NodeId, Seconds};
-use crate::policy::order::{Reservation, Wishes};
-use crate::policy::place::{Claim, Floor, Room};
+use crate::policy::order::{Needs, Reservation};
+use crate::policy::place::{Claim, Inventory, Resources};
 use crate::scheduler::discipline::LOOKAHEAD;
 use crate::scheduler::discipline::line::{loss_on, survey};
 use crate::scheduler::state::{Proposal, State};
@@ -19,8 +19,8 @@ pub fn first_ready(state: &State) -> Option<JobId> {
 }
 
 pub fn try_to_start(state: &mut State, job: JobId) -> bool {
-    let Some(claim) = place(state, job, &floor_now(state)) else { return false };
-    let shares = claim.iter().map(|plot| (plot.node, plot.cores));
+    let Some(claim) = place(state, job, &inventory_now(state)) else { return false };
+    let shares = claim.iter().map(|share| (share.node, share.cores));
     let allocation = Allocation::new(state.job(job).widths.narrowest(), shares);
     let reason = state.queue().intent(job).reason;
     state.start(&[Proposal { job, allocation, region: None, reason }]).is_ok()
@@ -30,7 +30,7 @@ pub fn try_to_start(state: &mut State, job: JobId) -> bool {
 /// have run longest are taken to end first, and nothing may pass on those nodes: narrow jobs would
 /// otherwise keep it waiting until they have all run.
 pub fn reserve(state: &State, job: JobId) -> BTreeMap<NodeId, (JobId, Reservation)> {
-    let mut floor = floor_now(state);
+    let mut inventory = inventory_now(state);
     let work = state.attempts().iter().filter(|&(&other, _)| !state.job(other).is_service());
     let mut ends = Vec::from_iter(work.map(|(&other, running)| {
         (state.expected_end(other).unwrap_or(Seconds::NEVER), running.started, other)
@@ -40,16 +40,17 @@ pub fn reserve(state: &State, job: JobId) -> BTreeMap<NodeId, (JobId, Reservatio
     for (end, _, other) in ends {
         let allocation = &state.running(other).allocation;
         for (node, _) in allocation.shares() {
-            let (hardware, before) = (&state.cluster().nodes[node], floor.free()[node]);
+            let (hardware, before) = (&state.cluster().nodes[node], inventory.free()[node]);
             let memory = state.memory_allowance(other, node) * allocation.part_on(node);
-            let freed = Room { cores: allocation.held_on(node), memory, gpus: 0 };
+            let freed = Resources { cores: allocation.held_on(node), memory, gpus: 0 };
             staying[node.0 as usize] -= 1;
-            let whole = Room { cores: state.pool(node).cores(), memory: hardware.memory, ..before };
-            floor.set(node, if staying[node.0 as usize] == 0 { whole } else { before + freed });
+            let whole =
+                Resources { cores: state.pool(node).cores(), memory: hardware.memory, ..before };
+            inventory.set(node, if staying[node.0 as usize] == 0 { whole } else { before + freed });
         }
-        if let Some(claim) = floor.place(&state.shape(job), |_| 0.0) {
+        if let Some(claim) = inventory.place(&state.shape(job), |_| 0.0) {
             let start = if end.is_finite() { end } else { state.now() };
-            let spare = |node, taken: Cores| floor.free()[node].cores.saturating_sub(taken);
+            let spare = |node, taken: Cores| inventory.free()[node].cores.saturating_sub(taken);
             let reservation = |node, taken| (job, Reservation::at(start, spare(node, taken)));
             return claim
                 .iter()
@@ -60,13 +61,13 @@ pub fn reserve(state: &State, job: JobId) -> BTreeMap<NodeId, (JobId, Reservatio
     BTreeMap::new()
 }
 
-fn floor_now(state: &State) -> Floor {
-    let mut floor = Floor::new(state.cluster(), state.settings().exclusive);
-    survey(state, &mut floor);
-    floor
+fn inventory_now(state: &State) -> Inventory {
+    let mut inventory = Inventory::new(state.cluster(), state.settings().exclusive);
+    survey(state, &mut inventory);
+    inventory
 }
 
-fn place(state: &State, job: JobId, floor: &Floor) -> Option<Claim> {
+fn place(state: &State, job: JobId, inventory: &Inventory) -> Option<Claim> {
     let width = state.job(job).widths.narrowest();
-    floor.place(&state.shape(job), |node| loss_on(state, job, node, width))
+    inventory.place(&state.shape(job), |node| loss_on(state, job, node, width))
 }

@@ -102,10 +102,10 @@ impl Running {
 
     fn lesson(&self, outcome: &Outcome, machine: MachineId) -> Option<Lesson> {
         let elapsed = outcome.elapsed.max(Seconds(1e-6));
-        let load = (outcome.cpu_time / elapsed).max(self.appetite.wakefulness());
+        let load = (outcome.cpu_time / elapsed).max(self.core_demand.wakefulness());
         let telling = elapsed >= SHORTEST_TELLING_RUN && !self.is_unseen;
-        let room = if telling { self.appetite.room(load) } else { None };
-        let clean = !self.disturbed && !self.appetite.was_starved();
+        let room = if telling { self.core_demand.room(load) } else { None };
+        let clean = !self.disturbed && !self.core_demand.was_starved();
         // No row of a table describes a fraction of a core or of the cache.
         let is_whole = self.allocation.cache.is_none_or(|share| share.class().is_some());
         let is_steady = !self.ways_changed && is_whole && self.allocation.portion.is_none();

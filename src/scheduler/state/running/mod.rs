@@ -13,7 +13,7 @@ use crate::model::{
     Seconds, Status,
 };
 use crate::policy::remedy::Watch;
-use crate::policy::split::Appetite;
+use crate::policy::split::CoreDemand;
 
 /// The time that jobs of one app have run beside a job, summed over them.
 #[derive(Clone, Copy, Default, derive_more::AddAssign)]
@@ -26,7 +26,7 @@ pub struct Overlap {
 pub struct Running {
     pub attempt: AttemptId,
     pub allocation: Allocation,
-    pub appetite: Appetite,
+    pub core_demand: CoreDemand,
     pub started: Seconds,
     /// It is paused, and its cores have gone to another job.
     pub evicted: bool,
@@ -86,7 +86,7 @@ impl Running {
     pub fn new(attempt: AttemptId, allocation: Allocation, habits: Habits, now: Seconds) -> Self {
         Self {
             attempt,
-            appetite: Appetite::new(allocation.width, allocation.held, habits),
+            core_demand: CoreDemand::new(allocation.width, allocation.held, habits),
             held_at_start: allocation.held,
             entitlement: allocation.width,
             stretch: allocation.own.map(|_| Box::new(Stretch::new(&allocation))),
@@ -125,7 +125,7 @@ impl Running {
         self.peak_memory = self.peak_memory.max(sample.memory);
         self.units += sample.progress.map_or(0.0, |progress| progress.units());
         if self.paused_since.is_none() && self.allocation.duty.is_none() && !self.is_unseen {
-            self.appetite.observe(sample, self.allocation.held);
+            self.core_demand.observe(sample, self.allocation.held);
             self.sampled =
                 (self.sampled.0 + sample.span, self.sampled.1 + sample.span * sample.busy);
             self.busy = sample.busy;

@@ -26,9 +26,9 @@ impl Running {
     pub fn need(&self) -> Cores {
         match &self.stretch {
             Some(stretch) if !stretch.has_ranks => {
-                self.appetite.need().min(self.allocation.granted())
+                self.core_demand.need().min(self.allocation.granted())
             }
-            _ => self.appetite.need(),
+            _ => self.core_demand.need(),
         }
     }
 

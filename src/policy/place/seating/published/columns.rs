@@ -10,15 +10,15 @@ use rand_chacha::ChaCha8Rng;
 
 use super::{Arrangement, sites_by_host};
 
-/// Beyond this many entrants, placements are too many to list or else all alike.
+/// Beyond this many candidates, placements are too many to list or else all alike.
 const MOST_ENUMERATED_ENTRANTS: usize = 64;
 /// After so many draws of a core that is taken, the sites are gone through in turn.
 const DRAWS: usize = 32;
 
-/// The site of each entrant.
+/// The site of each candidate.
 pub type Column = Vec<Option<usize>>;
 
-/// At least one and at most `cap`. All seat the same entrants: as many as any does, and the most
+/// At least one and at most `cap`. All seat the same candidates: as many as any does, and the most
 /// urgent. The arrangement must be empty.
 pub fn list(arrangement: &mut Arrangement<'_>, cap: usize, random: &mut ChaCha8Rng) -> Vec<Column> {
     let mut columns = Vec::new();
@@ -41,7 +41,7 @@ pub fn load(arrangement: &mut Arrangement<'_>, column: &[Option<usize>]) {
 
 struct Enumeration {
     hosts: Vec<Vec<usize>>,
-    /// Hosts that nothing tells apart until an entrant sits on one.
+    /// Hosts that nothing tells apart until a candidate sits on one.
     twins: Vec<Vec<usize>>,
     cap: usize,
 }
@@ -55,12 +55,12 @@ impl Enumeration {
             let sites = hosts[index].iter().map(|&site| problem.sites[site]);
             let sites =
                 Vec::from_iter(sites.map(|site| (site.machine, site.free, site.cache.ways())));
-            let mut residents = Vec::from_iter(
-                host.residents.iter().map(|resident| (resident.app, resident.machine)),
+            let mut running_jobs = Vec::from_iter(
+                host.running_jobs.iter().map(|running_job| (running_job.app, running_job.machine)),
             );
-            residents.sort_unstable();
+            running_jobs.sort_unstable();
             twins
-                .entry((sites, residents, host.memory, host.size, host.slots))
+                .entry((sites, running_jobs, host.memory, host.size, host.slots))
                 .or_default()
                 .push(index);
         }
@@ -71,31 +71,31 @@ impl Enumeration {
     fn visit(
         &self,
         arrangement: &mut Arrangement<'_>,
-        entrant: usize,
+        candidate: usize,
         columns: &mut Vec<Column>,
     ) -> bool {
-        if entrant == arrangement.seats.len() {
+        if candidate == arrangement.seats.len() {
             columns.push(arrangement.seats.clone());
             return columns.len() <= self.cap;
         }
         let mut must_wait = true;
         for site in self.distinct_sites(arrangement) {
-            if arrangement.force(&[(entrant, Some(site))]) {
+            if arrangement.force(&[(candidate, Some(site))]) {
                 must_wait = false;
-                let is_within_cap = self.visit(arrangement, entrant + 1, columns);
-                arrangement.force(&[(entrant, None)]);
+                let is_within_cap = self.visit(arrangement, candidate + 1, columns);
+                arrangement.force(&[(candidate, None)]);
                 if !is_within_cap {
                     return false;
                 }
             }
         }
-        !must_wait || self.visit(arrangement, entrant + 1, columns)
+        !must_wait || self.visit(arrangement, candidate + 1, columns)
     }
 
-    /// Twins are taken in order, so one without entrants stands for all after it.
+    /// Twins are taken in order, so one without candidates stands for all after it.
     fn distinct_sites(&self, arrangement: &Arrangement<'_>) -> Vec<usize> {
         let has_guests = |&&host: &&usize| {
-            arrangement.jobs_on(host) > arrangement.problem.hosts[host].residents.len()
+            arrangement.jobs_on(host) > arrangement.problem.hosts[host].running_jobs.len()
         };
         let distinct = self
             .twins
@@ -107,7 +107,7 @@ impl Enumeration {
     }
 }
 
-/// Each entrant takes a free core at random.
+/// Each candidate takes a free core at random.
 fn sample(arrangement: &mut Arrangement<'_>, count: usize, random: &mut ChaCha8Rng) -> Vec<Column> {
     let problem = arrangement.problem;
     let mut cores = 0;
@@ -115,22 +115,22 @@ fn sample(arrangement: &mut Arrangement<'_>, count: usize, random: &mut ChaCha8R
         cores += u64::from(site.free.0.max(1));
         cores
     }));
-    let empty = vec![None; problem.entrants.len()];
-    let mut order = Vec::from_iter(0..problem.entrants.len());
+    let empty = vec![None; problem.candidates.len()];
+    let mut order = Vec::from_iter(0..problem.candidates.len());
     let (mut columns, mut seen) = (Vec::new(), BTreeSet::new());
     for _ in 0..count {
-        for &entrant in order.iter().filter(|_| cores > 0) {
+        for &candidate in order.iter().filter(|_| cores > 0) {
             let mut site = 0;
             for _ in 0..DRAWS {
                 let core = random.random_range(0..cores);
                 site = ends.partition_point(|&end| end <= core);
-                if ends[site] - core <= u64::from(arrangement.room(site).0) {
+                if ends[site] - core <= u64::from(arrangement.free_cores(site).0) {
                     break;
                 }
             }
             (site..ends.len()).chain(0..site).any(|site| {
-                arrangement.room(site) >= problem.entrants[entrant].least
-                    && arrangement.force(&[(entrant, Some(site))])
+                arrangement.free_cores(site) >= problem.candidates[candidate].least
+                    && arrangement.force(&[(candidate, Some(site))])
             });
         }
         if seen.insert(arrangement.seats.clone()) {
@@ -138,7 +138,7 @@ fn sample(arrangement: &mut Arrangement<'_>, count: usize, random: &mut ChaCha8R
         }
         load(arrangement, &empty);
         // The first column went by urgency. The rest seat wide jobs before the holes are too small.
-        order.sort_by_key(|&entrant| Reverse(problem.entrants[entrant].least));
+        order.sort_by_key(|&candidate| Reverse(problem.candidates[candidate].least));
     }
     columns
 }

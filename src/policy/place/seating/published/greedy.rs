@@ -15,7 +15,7 @@ pub enum Preference {
 pub fn arrange(arrangement: &mut Arrangement<'_>, preference: Preference) -> Vec<Option<Seconds>> {
     let problem = arrangement.problem;
     let sites = Vec::from_iter(0..problem.sites.len());
-    Ranking::new(problem, preference).seat(arrangement, 0..problem.entrants.len(), &sites);
+    Ranking::new(problem, preference).seat(arrangement, 0..problem.candidates.len(), &sites);
     Vec::new()
 }
 
@@ -54,32 +54,32 @@ impl Ranking {
         Self { places: machines.into_iter().map(|(machine, _)| machine).zip(0..).collect() }
     }
 
-    /// Seats each of `entrants` on the best of `sites` that takes it. Among equal cores, that is on
+    /// Seats each of `candidates` on the best of `sites` that takes it. Among equal cores, that is on
     /// the node with the fewest jobs. Returns whether all were seated.
     pub fn seat(
         &self,
         arrangement: &mut Arrangement<'_>,
-        entrants: impl IntoIterator<Item = usize>,
+        candidates: impl IntoIterator<Item = usize>,
         sites: &[usize],
     ) -> bool {
         let problem = arrangement.problem;
         let places =
             Vec::from_iter(sites.iter().map(|&site| self.places[&problem.sites[site].machine]));
         let mut are_all_seated = true;
-        for entrant in entrants {
+        for candidate in candidates {
             let offer = |(&site, &place): (&usize, &usize)| {
-                let (room, jobs) =
-                    (arrangement.room(site), arrangement.jobs_on(problem.sites[site].host));
-                (room >= problem.entrants[entrant].least).then_some(Reverse((
+                let (free_cores, jobs) =
+                    (arrangement.free_cores(site), arrangement.jobs_on(problem.sites[site].host));
+                (free_cores >= problem.candidates[candidate].least).then_some(Reverse((
                     place,
                     jobs,
-                    Reverse(room),
+                    Reverse(free_cores),
                     site,
                 )))
             };
             let mut offers: BinaryHeap<_> = sites.iter().zip(&places).filter_map(offer).collect();
             are_all_seated &= std::iter::from_fn(|| offers.pop())
-                .any(|Reverse((.., site))| arrangement.force(&[(entrant, Some(site))]));
+                .any(|Reverse((.., site))| arrangement.force(&[(candidate, Some(site))]));
         }
         are_all_seated
     }

@@ -26,12 +26,12 @@ const SHORTEST: f64 = 1e-9;
 /// A row of the matrix.
 #[derive(Clone, Copy)]
 enum Member {
-    Entrant(usize),
-    /// Its host, and its place among that host's residents.
-    Resident(usize, usize),
+    Candidate(usize),
+    /// Its host, and its place among that host's running jobs.
+    RunningJob(usize, usize),
 }
 
-/// One job in one placement, as our model has it. A resident's time is relative to its time alone.
+/// One job in one placement, as our model has it. A running job's time is relative to its time alone.
 #[derive(Clone, Copy)]
 struct Cell {
     time: f64,
@@ -69,41 +69,44 @@ pub fn arrange(arrangement: &mut Arrangement<'_>) -> Vec<Option<Seconds>> {
 
     let best = best_column(&speeds);
     columns::load(arrangement, &columns[best]);
-    let mut estimates = vec![None; problem.entrants.len()];
+    let mut estimates = vec![None; problem.candidates.len()];
     for (row, &member) in members.iter().enumerate() {
-        if let Member::Entrant(entrant) = member {
-            estimates[entrant] = Some(Seconds(shortest[row] / speeds[(row, best)]));
+        if let Member::Candidate(candidate) = member {
+            estimates[candidate] = Some(Seconds(shortest[row] / speeds[(row, best)]));
         }
     }
     estimates
 }
 
-/// The entrants that are seated, and the residents that some placement gives a new neighbour.
+/// The candidates that are seated, and the running jobs that some placement gives a new neighbour.
 fn members(problem: &Problem<'_>, columns: &[Column]) -> Vec<Member> {
-    let seated = (0..problem.entrants.len()).filter(|&entrant| columns[0][entrant].is_some());
+    let seated = (0..problem.candidates.len()).filter(|&candidate| columns[0][candidate].is_some());
     let hosts: BTreeSet<usize> =
         columns.iter().flatten().flatten().map(|&site| problem.sites[site].host).collect();
-    let residents = hosts.into_iter().flat_map(|host| {
-        (0..problem.hosts[host].residents.len()).map(move |place| Member::Resident(host, place))
+    let running_jobs = hosts.into_iter().flat_map(|host| {
+        (0..problem.hosts[host].running_jobs.len())
+            .map(move |place| Member::RunningJob(host, place))
     });
-    seated.map(Member::Entrant).chain(residents).collect()
+    seated.map(Member::Candidate).chain(running_jobs).collect()
 }
 
 impl Member {
     fn app(self, problem: &Problem<'_>) -> AppId {
         match self {
-            Self::Entrant(entrant) => problem.entrants[entrant].task().job.app,
-            Self::Resident(host, place) => problem.hosts[host].residents[place].app,
+            Self::Candidate(candidate) => problem.candidates[candidate].task().job.app,
+            Self::RunningJob(host, place) => problem.hosts[host].running_jobs[place].app,
         }
     }
 
     fn host_and_machine(self, problem: &Problem<'_>, column: &Column) -> (usize, MachineId) {
         match self {
-            Self::Entrant(entrant) => {
-                let site = problem.sites[column[entrant].expect("every column seats a member")];
+            Self::Candidate(candidate) => {
+                let site = problem.sites[column[candidate].expect("every column seats a member")];
                 (site.host, site.machine)
             }
-            Self::Resident(host, place) => (host, problem.hosts[host].residents[place].machine),
+            Self::RunningJob(host, place) => {
+                (host, problem.hosts[host].running_jobs[place].machine)
+            }
         }
     }
 }
@@ -128,12 +131,13 @@ fn cells(arrangement: &mut Arrangement<'_>, members: &[Member], column: &Column)
             seen.alone && is_undisturbed || seen.has_met(&Vec::from_iter(crowd.neighbours_of(app)))
         });
         let (alone, is_watched) = match member {
-            Member::Entrant(entrant) => {
-                let alone = column[entrant].and_then(|site| arrangement.alone(entrant, site, jobs));
+            Member::Candidate(candidate) => {
+                let alone =
+                    column[candidate].and_then(|site| arrangement.alone(candidate, site, jobs));
                 (alone.unwrap_or_default().0, false)
             }
             // With no new neighbour it runs as it does now, which its agent sees.
-            Member::Resident(..) => (1.0, jobs == problem.hosts[host].residents.len()),
+            Member::RunningJob(..) => (1.0, jobs == problem.hosts[host].running_jobs.len()),
         };
         Cell { time: (alone * slowdown).max(SHORTEST), is_measured: is_in_table || is_watched }
     };

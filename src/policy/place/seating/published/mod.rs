@@ -40,7 +40,7 @@ methods! {
     }
 }
 
-/// A method returns the time that it expects of each entrant, or nothing if it predicts no times.
+/// A method returns the time that it expects of each candidate, or nothing if it predicts no times.
 type Arrange = fn(&mut Arrangement<'_>) -> Vec<Option<Seconds>>;
 
 pub struct Rule {
@@ -66,8 +66,8 @@ impl Method {
     pub(super) fn seat(self, problem: &Problem<'_>) -> Vec<Option<Seat>> {
         let mut arrangement = Arrangement::new(problem);
         let estimates = (self.rule().arrange)(&mut arrangement);
-        let seat = |(entrant, site): (usize, Option<usize>)| {
-            Some(Seat { site: site?, estimate: estimates.get(entrant).copied().flatten() })
+        let seat = |(candidate, site): (usize, Option<usize>)| {
+            Some(Seat { site: site?, estimate: estimates.get(candidate).copied().flatten() })
         };
         arrangement.seats.into_iter().enumerate().map(seat).collect()
     }

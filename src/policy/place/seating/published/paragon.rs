@@ -57,14 +57,14 @@ impl Score {
 }
 
 /// A server, or a core type within one, that has room.
-struct Candidate {
+struct Offer {
     index: usize,
     scores: Scores,
     /// The arrival's predicted speed there.
     speed: f64,
 }
 
-impl Candidate {
+impl Offer {
     fn violation(&self, arrival: &[Score], resource: usize) -> f64 {
         self.scores[resource].slacks(arrival[resource]).iter().map(|slack| (-slack).max(0.0)).sum()
     }
@@ -75,19 +75,19 @@ impl Candidate {
     }
 }
 
-fn choose(arrival: &[Score], mut candidates: Vec<Candidate>) -> Option<usize> {
-    let mut keep_least = |key: &dyn Fn(&Candidate) -> f64| {
-        let least = candidates.iter().map(key).fold(f64::INFINITY, f64::min);
-        candidates.retain(|candidate| key(candidate) <= least + EQUAL);
+fn choose(arrival: &[Score], mut offers: Vec<Offer>) -> Option<usize> {
+    let mut keep_least = |key: &dyn Fn(&Offer) -> f64| {
+        let least = offers.iter().map(key).fold(f64::INFINITY, f64::min);
+        offers.retain(|offer| key(offer) <= least + EQUAL);
     };
     let mut resources = Vec::from_iter(0..arrival.len());
     resources.sort_by(|&left, &right| arrival[left].tolerated.total_cmp(&arrival[right].tolerated));
     for resource in resources {
-        keep_least(&|candidate| candidate.violation(arrival, resource));
+        keep_least(&|offer| offer.violation(arrival, resource));
     }
-    keep_least(&|candidate| -candidate.speed);
-    keep_least(&|candidate| candidate.looseness(arrival));
-    candidates.first().map(|candidate| candidate.index)
+    keep_least(&|offer| -offer.speed);
+    keep_least(&|offer| offer.looseness(arrival));
+    offers.first().map(|offer| offer.index)
 }
 
 /// What Paragon believes of the apps.
@@ -112,21 +112,21 @@ impl<'plan> Classification<'plan> {
         Self { scores: (0..speeds.nrows()).map(scores).collect(), profiles, speeds, modelled }
     }
 
-    /// The sites of one host as one candidate for `entrant`, or `None` if it can sit on none of them.
+    /// The sites of one host as one offer for `candidate`, or `None` if it can sit on none of them.
     /// The speed of mixed cores is the mean over those that are free.
-    fn candidate(
+    fn offer(
         &self,
         arrangement: &mut Arrangement<'_>,
-        entrant: usize,
+        candidate: usize,
         (index, sites): (usize, &[usize]),
         neighbours: impl Iterator<Item = AppId>,
-    ) -> Option<Candidate> {
+    ) -> Option<Offer> {
         let problem = arrangement.problem;
-        let row = self.profiles.row(app_of(arrangement, entrant));
+        let row = self.profiles.row(app_of(arrangement, candidate));
         let (mut cores, mut sum) = (0.0, 0.0);
         for &site in sites {
-            if arrangement.quote(entrant, site).is_some() {
-                let free = arrangement.room(site).as_f64().max(1.0);
+            if arrangement.quote(candidate, site).is_some() {
+                let free = arrangement.free_cores(site).as_f64().max(1.0);
                 cores += free;
                 sum += free * self.speeds[(row, problem.sites[site].machine.index())];
             }
@@ -139,57 +139,58 @@ impl<'plan> Classification<'plan> {
             let theirs = &self.scores[self.profiles.row(neighbour)];
             scores.iter_mut().zip(theirs).for_each(|(score, &other)| *score = score.with(other));
         }
-        Some(Candidate { index, scores, speed: sum / cores })
+        Some(Offer { index, scores, speed: sum / cores })
     }
 
     fn choose_host(
         &self,
         arrangement: &mut Arrangement<'_>,
-        entrant: usize,
+        candidate: usize,
         hosts: &[Vec<usize>],
     ) -> Option<usize> {
         let problem = arrangement.problem;
-        let arrival = &self.scores[self.profiles.row(app_of(arrangement, entrant))];
-        let candidate = |(host, sites): (usize, &Vec<usize>)| {
+        let arrival = &self.scores[self.profiles.row(app_of(arrangement, candidate))];
+        let offer = |(host, sites): (usize, &Vec<usize>)| {
             let guests = guest_apps(arrangement, sites);
-            let residents = problem.hosts[host].residents.iter().map(|resident| resident.app);
-            self.candidate(arrangement, entrant, (host, sites), residents.chain(guests))
+            let running_jobs =
+                problem.hosts[host].running_jobs.iter().map(|running_job| running_job.app);
+            self.offer(arrangement, candidate, (host, sites), running_jobs.chain(guests))
         };
-        choose(arrival, hosts.iter().enumerate().filter_map(candidate).collect())
+        choose(arrival, hosts.iter().enumerate().filter_map(offer).collect())
     }
 
     /// As if each core type were a server.
     fn choose_site(
         &self,
         arrangement: &mut Arrangement<'_>,
-        entrant: usize,
+        candidate: usize,
         sites: &[usize],
     ) -> Option<usize> {
         let problem = arrangement.problem;
-        let arrival = &self.scores[self.profiles.row(app_of(arrangement, entrant))];
-        let candidate = |&index: &usize| {
+        let arrival = &self.scores[self.profiles.row(app_of(arrangement, candidate))];
+        let offer = |&index: &usize| {
             let (site, guests) = (problem.sites[index], guest_apps(arrangement, &[index]));
-            let residents = problem.hosts[site.host].residents.iter();
-            let here = residents.filter(|resident| resident.machine == site.machine);
-            let neighbours = here.map(|resident| resident.app).chain(guests);
-            self.candidate(arrangement, entrant, (index, &[index]), neighbours)
+            let running_jobs = problem.hosts[site.host].running_jobs.iter();
+            let here = running_jobs.filter(|running_job| running_job.machine == site.machine);
+            let neighbours = here.map(|running_job| running_job.app).chain(guests);
+            self.offer(arrangement, candidate, (index, &[index]), neighbours)
         };
-        choose(arrival, sites.iter().filter_map(candidate).collect())
+        choose(arrival, sites.iter().filter_map(offer).collect())
     }
 
     /// Paragon expects its filters to keep interference away, so this is a time alone.
-    fn estimate(&self, arrangement: &Arrangement<'_>, entrant: usize) -> Option<Seconds> {
-        let index = arrangement.seats[entrant]?;
+    fn estimate(&self, arrangement: &Arrangement<'_>, candidate: usize) -> Option<Seconds> {
+        let index = arrangement.seats[candidate]?;
         let site = arrangement.problem.sites[index];
-        let cell = (self.profiles.row(app_of(arrangement, entrant)), site.machine.index());
-        let alone = arrangement.alone(entrant, index, arrangement.jobs_on(site.host))?;
+        let cell = (self.profiles.row(app_of(arrangement, candidate)), site.machine.index());
+        let alone = arrangement.alone(candidate, index, arrangement.jobs_on(site.host))?;
         let factor = self.modelled[cell] / self.speeds[cell];
         factor.is_normal().then(|| alone * factor)
     }
 }
 
-fn app_of(arrangement: &Arrangement<'_>, entrant: usize) -> AppId {
-    arrangement.problem.entrants[entrant].task().job.app
+fn app_of(arrangement: &Arrangement<'_>, candidate: usize) -> AppId {
+    arrangement.problem.candidates[candidate].task().job.app
 }
 
 fn guest_apps(arrangement: &Arrangement<'_>, sites: &[usize]) -> SmallVec<[AppId; 8]> {
@@ -201,20 +202,22 @@ pub fn arrange(arrangement: &mut Arrangement<'_>, cores: CoreChoice) -> Vec<Opti
     let problem = arrangement.problem;
     let classification = Classification::new(Profiles::new(problem));
     let (hosts, ranking) = (sites_by_host(problem), Ranking::new(problem, Preference::Fastest));
-    for entrant in 0..problem.entrants.len() {
-        let Some(host) = classification.choose_host(arrangement, entrant, &hosts) else { continue };
+    for candidate in 0..problem.candidates.len() {
+        let Some(host) = classification.choose_host(arrangement, candidate, &hosts) else {
+            continue;
+        };
         if cores == CoreChoice::Paragon {
-            let site = classification.choose_site(arrangement, entrant, &hosts[host]);
-            arrangement.force(&[(entrant, site)]);
+            let site = classification.choose_site(arrangement, candidate, &hosts[host]);
+            arrangement.force(&[(candidate, site)]);
         } else {
-            ranking.seat(arrangement, [entrant], &hosts[host]);
+            ranking.seat(arrangement, [candidate], &hosts[host]);
         }
     }
     for sites in hosts.iter().filter(|sites| cores == CoreChoice::Pie && sites.len() > 1) {
         pie::reseat(arrangement, &ranking, sites);
     }
-    (0..problem.entrants.len())
-        .map(|entrant| classification.estimate(arrangement, entrant))
+    (0..problem.candidates.len())
+        .map(|candidate| classification.estimate(arrangement, candidate))
         .collect()
 }
 
@@ -231,13 +234,13 @@ mod tests {
     }
 
     /// The servers Z, Y and X.
-    fn servers(speeds: [f64; 3]) -> Vec<Candidate> {
+    fn servers(speeds: [f64; 3]) -> Vec<Offer> {
         let all = [
             scores([20.0, 80.0], [0.0, 0.0]),
             scores([90.0, 90.0], [10.0, 10.0]),
             scores([40.0, 30.0], [50.0, 40.0]),
         ];
-        let server = |(index, scores)| Candidate { index, scores, speed: speeds[index] };
+        let server = |(index, scores)| Offer { index, scores, speed: speeds[index] };
         all.into_iter().enumerate().map(server).collect()
     }
 

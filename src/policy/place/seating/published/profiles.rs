@@ -53,13 +53,15 @@ struct Cell {
 
 impl<'plan> Profiles<'plan> {
     pub fn new(problem: &'plan Problem<'plan>) -> Self {
-        let residents = problem.hosts.iter().flat_map(|host| &host.residents);
+        let running_jobs = problem.hosts.iter().flat_map(|host| &host.running_jobs);
         let known = BTreeSet::from_iter(problem.predictions.profiles().map(|(app, ..)| app));
-        let apps: BTreeSet<AppId> = (problem.entrants.iter().map(|entrant| entrant.task().job.app))
-            .chain(residents.map(|resident| resident.app))
-            .chain(known.into_iter().take(MOST_TRAINING_ROWS))
-            .collect();
-        let machines = problem.entrants.iter().take(1).flat_map(|entrant| entrant.tasks.ids());
+        let apps: BTreeSet<AppId> =
+            (problem.candidates.iter().map(|candidate| candidate.task().job.app))
+                .chain(running_jobs.map(|running_job| running_job.app))
+                .chain(known.into_iter().take(MOST_TRAINING_ROWS))
+                .collect();
+        let machines =
+            problem.candidates.iter().take(1).flat_map(|candidate| candidate.tasks.ids());
         Self { problem, apps: apps.into_iter().collect(), machines: machines.collect() }
     }
 
@@ -70,11 +72,11 @@ impl<'plan> Profiles<'plan> {
     /// Each app's speed alone, with a column for each machine: as completed, and as our model has it.
     pub fn on_machines(&self) -> (DMatrix<f64>, DMatrix<f64>) {
         let predictions = self.problem.predictions;
-        let entrants = BTreeMap::from_iter(
-            self.problem.entrants.iter().map(|entrant| (entrant.task().job.app, entrant)),
+        let candidates = BTreeMap::from_iter(
+            self.problem.candidates.iter().map(|candidate| (candidate.task().job.app, candidate)),
         );
-        let seconds = |app, machine| match entrants.get(&app) {
-            Some(entrant) => Some(entrant.tasks[machine].seconds(entrant.widths.narrowest())),
+        let seconds = |app, machine| match candidates.get(&app) {
+            Some(candidate) => Some(candidate.tasks[machine].seconds(candidate.widths.narrowest())),
             None => Some(predictions.profile(app, machine)?.curve.as_ref()?.at(Cores::ONE)),
         };
         let row = |&app: &AppId| {

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::super::{Entrant, Host, Resident, Site};
+use super::super::{Candidate, Host, RunningJob, Site};
 use super::*;
 use crate::learn::{Knowledge, Trust};
 use crate::model::{
@@ -57,8 +57,8 @@ fn site(host: usize, machine: u32, cores: u32) -> Site {
     Site { host, machine: MachineId(machine), free: Cores(cores), cache: Cache::Shared }
 }
 
-fn host(residents: &[u32]) -> Host {
-    let resident = |&app| Resident {
+fn host(running_jobs: &[u32]) -> Host {
+    let running_job = |&app| RunningJob {
         app: AppId(app),
         machine: MachineId(0),
         stake: Stake::of(&Job::new(AppId(app), Fingerprint(0))),
@@ -68,7 +68,7 @@ fn host(residents: &[u32]) -> Host {
         memory: Bytes::UNLIMITED,
         size: Bytes::UNLIMITED,
         slots: usize::MAX,
-        residents: residents.iter().map(resident).collect(),
+        running_jobs: running_jobs.iter().map(running_job).collect(),
     }
 }
 
@@ -83,11 +83,11 @@ impl World {
         Self { jobs, predictions }
     }
 
-    fn entrant(&self, app: u32, cores: u32) -> Entrant<'_> {
+    fn candidate(&self, app: u32, cores: u32) -> Candidate<'_> {
         let job = &self.jobs[JobId(app)];
         let task =
             |machine| Task::new(JobId(app), job, self.predictions.expect(job, MachineId(machine)));
-        Entrant {
+        Candidate {
             tasks: (0..MACHINES as u32).map(task).collect(),
             widths: Widths::exactly(Cores(cores)),
             least: Cores(cores),
@@ -101,14 +101,14 @@ impl World {
         &'all self,
         sites: &'all [Site],
         hosts: &'all [Host],
-        entrants: &'all [Entrant<'all>],
+        candidates: &'all [Candidate<'all>],
     ) -> Problem<'all> {
         let predictions = &self.predictions;
-        Problem { sites, hosts, entrants, predictions, objective: Objective::Slowdown, seed: 1 }
+        Problem { sites, hosts, candidates, predictions, objective: Objective::Slowdown, seed: 1 }
     }
 }
 
-/// Each entrant's site, counted from 1.
+/// Each candidate's site, counted from 1.
 fn shown(sites: impl IntoIterator<Item = Option<usize>>) -> String {
     sites
         .into_iter()
@@ -129,8 +129,8 @@ fn listed(problem: &Problem<'_>, cap: usize) -> Vec<String> {
 fn the_worked_example_on_one_chip() {
     let world = World::new(alone());
     let (sites, hosts) = ([0, 1, 2].map(|machine| site(0, machine, 1)), [host(&[])]);
-    let entrants = [0, 1, 2].map(|app| world.entrant(app, 1));
-    let problem = world.problem(&sites, &hosts, &entrants);
+    let candidates = [0, 1, 2].map(|app| world.candidate(app, 1));
+    let problem = world.problem(&sites, &hosts, &candidates);
     assert_eq!(listed(&problem, 6), ["123", "132", "213", "231", "312", "321"]);
     assert_eq!(seated(Method::Mage, &problem), "213");
     assert_eq!(seated(Method::Greedy, &problem), "123");
@@ -144,8 +144,8 @@ fn the_worked_example_on_one_chip() {
 fn equal_nodes_are_merged_and_many_placements_are_sampled() {
     let world = World::new(alone());
     let (sites, hosts) = ([0, 1, 2, 3].map(|host| site(host, 0, 2)), [0; 4].map(|_| host(&[])));
-    let entrants = [0, 1, 2].map(|app| world.entrant(app, 1));
-    let problem = world.problem(&sites, &hosts, &entrants);
+    let candidates = [0, 1, 2].map(|app| world.candidate(app, 1));
+    let problem = world.problem(&sites, &hosts, &candidates);
     assert_eq!(listed(&problem, 4), ["112", "121", "122", "123"]);
     let sample = listed(&problem, 3);
     assert!(sample.len() <= 3 && !sample.concat().contains('-'), "{sample:?}");
@@ -163,8 +163,8 @@ fn an_arrival_keeps_away_from_a_resident_that_it_would_fight() {
     for (rows, methods) in [(pairs, &[Method::Mage, Method::Paragon][..]), (kernels, &paragons)] {
         let world = World::new(rows);
         let (sites, hosts) = ([site(0, 0, 1), site(1, 0, 1)], [host(&[0]), host(&[1])]);
-        let entrants = [world.entrant(0, 1)];
-        let problem = world.problem(&sites, &hosts, &entrants);
+        let candidates = [world.candidate(0, 1)];
+        let problem = world.problem(&sites, &hosts, &candidates);
         assert_eq!(seated(Method::Greedy, &problem), "1");
         methods.iter().for_each(|&method| assert_eq!(seated(method, &problem), "2", "{method:?}"));
     }
@@ -193,12 +193,12 @@ fn every_method_gives_a_placement_that_can_run() {
                 ..host(&[random.random_range(0..3)][..random.random_range(0..=1)])
             });
         }
-        let entrants = Vec::from_iter((0..=seed % 4).map(|_| Entrant {
+        let candidates = Vec::from_iter((0..=seed % 4).map(|_| Candidate {
             memory: Bytes(random.random_range(0..=3)),
             machine: random.random_ratio(1, 4).then(|| MachineId(random.random_range(0..3))),
-            ..world.entrant(random.random_range(0..3), random.random_range(1..=2))
+            ..world.candidate(random.random_range(0..3), random.random_range(1..=2))
         }));
-        let problem = Problem { seed, ..world.problem(&sites, &hosts, &entrants) };
+        let problem = Problem { seed, ..world.problem(&sites, &hosts, &candidates) };
         for method in Method::all() {
             let seats = method.seat(&problem);
             assert!(can_run(&problem, &seats), "{method:?}, seed {seed}: {seats:?}");
@@ -211,10 +211,10 @@ fn every_method_gives_a_placement_that_can_run() {
 /// App 0 cannot run beside app 2, nor app 1 on machine 2.
 fn can_run(problem: &Problem<'_>, seats: &[Option<Seat>]) -> bool {
     let taken = problem
-        .entrants
+        .candidates
         .iter()
         .zip(seats)
-        .filter_map(|(entrant, seat)| Some((entrant, (*seat)?.site)));
+        .filter_map(|(candidate, seat)| Some((candidate, (*seat)?.site)));
     let suits = |(index, site): (usize, &Site)| {
         let mut guests = taken.clone().filter(|&(_, seat)| seat == index).map(|(guest, _)| guest);
         guests.clone().map(|guest| guest.least).sum::<Cores>() <= site.free
@@ -225,9 +225,9 @@ fn can_run(problem: &Problem<'_>, seats: &[Option<Seat>]) -> bool {
     };
     let holds = |(index, host): (usize, &Host)| {
         let guests = taken.clone().filter(|&(_, seat)| problem.sites[seat].host == index);
-        let residents = host.residents.iter().map(|resident| resident.app);
+        let running_jobs = host.running_jobs.iter().map(|running_job| running_job.app);
         let apps = BTreeSet::from_iter(
-            guests.clone().map(|(guest, _)| guest.task().job.app).chain(residents),
+            guests.clone().map(|(guest, _)| guest.task().job.app).chain(running_jobs),
         );
         guests.clone().count() <= host.slots
             && guests.map(|(guest, _)| guest.memory).sum::<Bytes>() <= host.memory

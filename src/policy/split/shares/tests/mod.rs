@@ -6,7 +6,7 @@ mod optimality;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::{Contender, Method, Problem, Share, Shortage, packs};
+use super::{Candidate, Method, Problem, Share, Shortage, packs};
 use crate::model::{
     AppId, Cache, CacheControl, CacheLaw, CacheResponse, CacheShare, Cores, Curve, Expectation,
     Fingerprint, Job, JobId, Misses, Objective, Particulars, Seconds, WayCurve, Widths,
@@ -110,12 +110,12 @@ fn pose<Answer>(
     ask: impl FnOnce(Problem<'_>) -> Answer,
 ) -> Answer {
     let tasks: Vec<Task<'_>> = apps.iter().map(App::task).collect();
-    let contenders: Vec<Contender<'_>> = tasks
+    let candidates: Vec<Candidate<'_>> = tasks
         .iter()
-        .map(|task| Contender { task, widths: task.job.widths.clone(), scale: 1.0 })
+        .map(|task| Candidate { task, widths: task.job.widths.clone(), scale: 1.0 })
         .collect();
     let (cores, objective) = (Cores(cores), Objective::Makespan);
-    ask(Problem { contenders: &contenders, cores, cache, objective, fractional: false, seed: 1 })
+    ask(Problem { candidates: &candidates, cores, cache, objective, fractional: false, seed: 1 })
 }
 
 fn named(name: &str) -> Method {
@@ -127,16 +127,16 @@ fn named(name: &str) -> Method {
 fn split(method: Method, problem: &Problem<'_>) -> Vec<Share> {
     let shares = method.split(problem).unwrap();
     let context = format!("{method} {:?} {shares:?}", problem.cache);
-    assert_eq!(shares.len(), problem.contenders.len());
+    assert_eq!(shares.len(), problem.candidates.len());
     let cores: f64 = shares.iter().map(|share| share.cores).sum();
     assert!(cores <= problem.cores.as_f64() + 1e-9, "{context}");
     let (mut fractions, mut masks) = (0.0, std::collections::BTreeMap::new());
-    for (share, contender) in shares.iter().zip(problem.contenders) {
+    for (share, candidate) in shares.iter().zip(problem.candidates) {
         assert!(share.cores > 0.0 && share.seconds.0 > 0.0, "{context}");
         assert!(problem.fractional || share.cores.fract() == 0.0, "{context}");
-        if !problem.divides_a_core_for(contender) {
+        if !problem.divides_a_core_for(candidate) {
             for width in [share.cores.floor() as u32, share.cores.ceil() as u32] {
-                assert_eq!(contender.width_near(width), width, "{context}");
+                assert_eq!(candidate.width_near(width), width, "{context}");
             }
         }
         match (share.cache, problem.cache) {
@@ -161,7 +161,7 @@ fn split(method: Method, problem: &Problem<'_>) -> Vec<Share> {
 
 #[track_caller]
 fn cost(method: Method, problem: &Problem<'_>) -> f64 {
-    let weights = problem.contenders.iter().map(|contender| contender.task.job.weight());
+    let weights = problem.candidates.iter().map(|candidate| candidate.task.job.weight());
     problem.objective.cost(weights.zip(split(method, problem).iter().map(|share| share.seconds))).0
 }
 
@@ -263,8 +263,8 @@ fn packs_hold_every_job_once_and_beat_both_extremes() {
         pose(&smooth_apps(seed, jobs), cores, ways(6, 4, 1), |problem| {
             let time = |method: Method, pack: &[usize]| {
                 let members: Vec<_> =
-                    pack.iter().map(|&job| problem.contenders[job].clone()).collect();
-                cost(method, &Problem { contenders: &members, ..problem })
+                    pack.iter().map(|&job| problem.candidates[job].clone()).collect();
+                cost(method, &Problem { candidates: &members, ..problem })
             };
             let (packs, Seconds(total)) = packs(&problem);
             let mut all = packs.concat();

@@ -23,7 +23,7 @@ fn brute_force(problem: &Problem<'_>, class_of: &[usize]) -> f64 {
     let all_ways = divisions(classes, control.least_ways, control.ways);
     let mut best = Seconds::NEVER;
     for cores in divisions(jobs, 1, problem.cores.0) {
-        if (0..jobs).any(|job| problem.contenders[job].width_near(cores[job]) != cores[job]) {
+        if (0..jobs).any(|job| problem.candidates[job].width_near(cores[job]) != cores[job]) {
             continue;
         }
         for ways in &all_ways {
@@ -35,7 +35,7 @@ fn brute_force(problem: &Problem<'_>, class_of: &[usize]) -> f64 {
                         / f64::from(mates.clone().map(|mate| cores[mate]).sum::<u32>()),
                     mates.count(),
                 );
-                let task = problem.contenders[job].task;
+                let task = problem.candidates[job].task;
                 (task.job.weight(), task.seconds_with(f64::from(cores[job]), part))
             })));
         }
@@ -95,7 +95,7 @@ fn auto_is_never_worse_than_a_published_method() {
                 let problem = Problem { objective, fractional, ..problem };
                 let ours = cost(Method::Auto, &problem);
                 let admitted =
-                    |method: &Method| method.admits(&problem) == problem.contenders.len();
+                    |method: &Method| method.admits(&problem) == problem.candidates.len();
                 for method in Method::all().skip(1).filter(admitted) {
                     let shares = split(method, &problem);
                     let is_shared = |share: &Share| {

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-pub struct Vault {
+pub struct CheckpointDir {
     folder: PathBuf,
     fallback: PathBuf,
     /// The fallback while it is being made or removed.
@@ -25,18 +25,18 @@ pub struct Vault {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Stamp(u64);
 
-impl Vault {
+impl CheckpointDir {
     /// Makes the folder, or puts it back as it was before a checkpoint that was not completed.
     pub fn open(folder: PathBuf) -> io::Result<Self> {
         let [fallback, draft, reserve] =
             ["before", "draft", "reserve"].map(|end| folder.with_extension(end));
-        let vault = Self { folder, fallback, draft, reserve };
-        if vault.has_fallback() {
-            fs::create_dir_all(&vault.folder)?;
-            fs::remove_dir_all(&vault.folder)?;
-            fs::rename(&vault.fallback, &vault.folder)?;
+        let checkpoint_dir = Self { folder, fallback, draft, reserve };
+        if checkpoint_dir.has_fallback() {
+            fs::create_dir_all(&checkpoint_dir.folder)?;
+            fs::remove_dir_all(&checkpoint_dir.folder)?;
+            fs::rename(&checkpoint_dir.fallback, &checkpoint_dir.folder)?;
         }
-        fs::create_dir_all(&vault.folder).map(|()| vault)
+        fs::create_dir_all(&checkpoint_dir.folder).map(|()| checkpoint_dir)
     }
 
     pub fn has_fallback(&self) -> bool {

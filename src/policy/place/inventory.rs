@@ -16,13 +16,13 @@ const PRICE_OF_AN_IDLE_NODE: f64 = 0.1;
 const MOST_COMPARED: usize = 16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Add)]
-pub struct Room {
+pub struct Resources {
     pub cores: Cores,
     pub gpus: u32,
     pub memory: Bytes,
 }
 
-impl Room {
+impl Resources {
     fn of(node: &Node) -> Self {
         Self { cores: node.cores, gpus: node.gpus, memory: node.memory }
     }
@@ -47,7 +47,7 @@ impl Room {
 /// A job as equal pieces: one for each node if it states how many, and else one for each core.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
-    piece: Room,
+    piece: Resources,
     /// The cores and GPUs by which rounding up makes the pieces exceed the job.
     surplus: (u32, u32),
     pub pieces: u32,
@@ -59,7 +59,7 @@ impl Shape {
     pub fn new(job: &Job, cores: Cores, memory: Bytes) -> Self {
         let nodes = job.demand.nodes.map(|nodes| nodes.get().min(cores.0).max(1));
         let pieces = nodes.unwrap_or(cores.0);
-        let piece = Room {
+        let piece = Resources {
             cores: Cores(cores.0.div_ceil(pieces)),
             gpus: job.demand.gpus.div_ceil(pieces),
             memory: Bytes(memory.0 / u64::from(pieces)),
@@ -82,16 +82,16 @@ impl Shape {
     pub fn needs_at_least(&self, other: &Self) -> bool {
         (self.one_per_node, self.partition) == (other.one_per_node, other.partition)
             && self.pieces >= other.pieces
-            && other.piece.less(self.piece) == Room::default()
+            && other.piece.less(self.piece) == Resources::default()
     }
 
-    fn pieces_in(&self, room: Room) -> u32 {
-        let Room { cores, gpus, memory } = self.piece;
+    fn pieces_in(&self, left: Resources) -> u32 {
+        let Resources { cores, gpus, memory } = self.piece;
         let mut pieces =
-            if self.one_per_node { u32::from(cores <= room.cores) } else { room.cores.0 };
-        pieces = pieces.min(room.gpus.checked_div(gpus).unwrap_or(u32::MAX));
-        if memory.0.saturating_mul(pieces.into()) > room.memory.0 {
-            pieces = (room.memory.0 / memory.0) as u32;
+            if self.one_per_node { u32::from(cores <= left.cores) } else { left.cores.0 };
+        pieces = pieces.min(left.gpus.checked_div(gpus).unwrap_or(u32::MAX));
+        if memory.0.saturating_mul(pieces.into()) > left.memory.0 {
+            pieces = (left.memory.0 / memory.0) as u32;
         }
         pieces
     }
@@ -99,21 +99,21 @@ impl Shape {
 
 /// A job's part of one node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Plot {
+pub struct NodeShare {
     pub node: NodeId,
     /// Those that it works on.
     pub cores: Cores,
     /// What it keeps from other jobs, which is everything if nodes are not shared.
-    pub taken: Room,
+    pub taken: Resources,
 }
 
-pub type Claim = SmallVec<[Plot; 1]>;
+pub type Claim = SmallVec<[NodeShare; 1]>;
 
 #[derive(Clone, Debug)]
-pub struct Floor {
+pub struct Inventory {
     exclusive: bool,
-    whole: IdVec<NodeId, Room>,
-    free: IdVec<NodeId, Room>,
+    whole: IdVec<NodeId, Resources>,
+    free: IdVec<NodeId, Resources>,
     free_cores: Cores,
     /// The nodes with a free core. A busy cluster has few, and only they are searched.
     open: FixedBitSet,
@@ -121,9 +121,9 @@ pub struct Floor {
     members: IdVec<PartitionId, FixedBitSet>,
 }
 
-impl Floor {
+impl Inventory {
     pub fn new(cluster: &Cluster, exclusive: bool) -> Self {
-        let whole: IdVec<NodeId, Room> = cluster.nodes.values().map(Room::of).collect();
+        let whole: IdVec<NodeId, Resources> = cluster.nodes.values().map(Resources::of).collect();
         let among = |belongs: &dyn Fn(&Node) -> bool| {
             let mut set = FixedBitSet::with_capacity(whole.len());
             set.extend(
@@ -139,7 +139,7 @@ impl Floor {
         Self {
             exclusive,
             free: whole.clone(),
-            free_cores: whole.values().map(|room| room.cores).sum(),
+            free_cores: whole.values().map(|left| left.cores).sum(),
             open: among(&|_| true),
             members: cluster.partitions.iter().map(members).collect(),
             whole,
@@ -152,7 +152,7 @@ impl Floor {
         before.free.iter().for_each(|(node, &free)| self.set(node, free));
     }
 
-    pub fn free(&self) -> &IdVec<NodeId, Room> {
+    pub fn free(&self) -> &IdVec<NodeId, Resources> {
         &self.free
     }
 
@@ -171,15 +171,15 @@ impl Floor {
     /// Whether the job fits as soon as enough cores are free, wherever they are.
     pub fn only_counts_cores(&self, shape: &Shape) -> bool {
         !shape.one_per_node
-            && shape.piece == Room { cores: Cores::ONE, ..Room::default() }
+            && shape.piece == Resources { cores: Cores::ONE, ..Resources::default() }
             && shape.partition.is_none()
     }
 
-    /// How many of the job's pieces `node` could take if it had `room`.
-    pub fn capacity(&self, shape: &Shape, node: NodeId, room: Room) -> u32 {
+    /// How many of the job's pieces `node` could take if it had `left`.
+    pub fn capacity(&self, shape: &Shape, node: NodeId, left: Resources) -> u32 {
         let is_usable = self.belongs(node, shape.partition)
-            && (!self.exclusive || room.cores == self.whole[node].cores);
-        if is_usable { shape.pieces_in(room) } else { 0 }
+            && (!self.exclusive || left.cores == self.whole[node].cores);
+        if is_usable { shape.pieces_in(left) } else { 0 }
     }
 
     /// The nodes that could take a piece now, and how many.
@@ -226,7 +226,7 @@ impl Floor {
             let sizes = self
                 .whole
                 .iter()
-                .map(|(node, &room)| (room.cores, self.capacity(shape, node, room)));
+                .map(|(node, &left)| (left.cores, self.capacity(shape, node, left)));
             let (cores, pieces) = sizes.into_iter().find(|&(_, pieces)| pieces > 0)?;
             Some(Cores(cores.0 * shape.pieces.div_ceil(pieces)))
         };
@@ -243,7 +243,7 @@ impl Floor {
             let node = NodeId(0);
             let fits = self.capacity(shape, node, self.free[node]) >= shape.pieces
                 && loss(node).is_finite();
-            return fits.then(|| Claim::from_buf([self.plot(shape, node, shape.pieces)]));
+            return fits.then(|| Claim::from_buf([self.share(shape, node, shape.pieces)]));
         }
         let mut offers: SmallVec<[(NodeId, u32); 8]> = self.offers(shape).collect();
         let (mut claim, mut missing) = (Claim::new(), shape.pieces);
@@ -256,7 +256,7 @@ impl Floor {
             unused.sort_by_key(|&(node, pieces)| (Reverse(pieces), self.free[node].cores));
             while let [(node, pieces), rest @ ..] = std::mem::take(&mut unused) {
                 if *pieces < missing && loss(*node).is_finite() {
-                    claim.push(self.plot(shape, *node, *pieces));
+                    claim.push(self.share(shape, *node, *pieces));
                     missing -= *pieces;
                 }
                 unused = rest;
@@ -283,7 +283,7 @@ impl Floor {
         let large_enough =
             unused.iter().filter(|&&(_, pieces)| pieces >= missing).map(|&(node, _)| node);
         let (.., node) = large_enough.filter_map(price).min()?;
-        claim.push(self.plot(shape, node, missing));
+        claim.push(self.share(shape, node, missing));
         if shape.one_per_node {
             self.give_back_surplus(shape, &mut claim);
         }
@@ -291,38 +291,40 @@ impl Floor {
     }
 
     /// Where a job does not divide evenly, its last nodes have one core or GPU fewer.
-    fn give_back_surplus(&self, shape: &Shape, claim: &mut [Plot]) {
+    fn give_back_surplus(&self, shape: &Shape, claim: &mut [NodeShare]) {
         let (cores, gpus) = shape.surplus;
-        for (plot, place) in claim.iter_mut().rev().zip(0..cores.max(gpus)) {
+        for (share, place) in claim.iter_mut().rev().zip(0..cores.max(gpus)) {
             let cores = Cores(u32::from(place < cores));
-            plot.cores -= cores;
+            share.cores -= cores;
             if !self.exclusive {
                 let gpus = u32::from(place < gpus);
-                plot.taken = plot.taken.less(Room { cores, gpus, ..Room::default() });
+                share.taken = share.taken.less(Resources { cores, gpus, ..Resources::default() });
             }
         }
     }
 
-    fn plot(&self, shape: &Shape, node: NodeId, pieces: u32) -> Plot {
+    fn share(&self, shape: &Shape, node: NodeId, pieces: u32) -> NodeShare {
         let used = shape.piece.times(pieces);
-        Plot {
+        NodeShare {
             node,
             cores: used.cores,
             taken: if self.exclusive { self.whole[node] } else { used },
         }
     }
 
-    pub fn take(&mut self, claim: &[Plot]) {
-        claim.iter().for_each(|plot| self.set(plot.node, self.free[plot.node].less(plot.taken)));
+    pub fn take(&mut self, claim: &[NodeShare]) {
+        claim
+            .iter()
+            .for_each(|share| self.set(share.node, self.free[share.node].less(share.taken)));
     }
 
-    pub fn release(&mut self, claim: &[Plot]) {
-        claim.iter().for_each(|plot| self.set(plot.node, self.free[plot.node] + plot.taken));
+    pub fn release(&mut self, claim: &[NodeShare]) {
+        claim.iter().for_each(|share| self.set(share.node, self.free[share.node] + share.taken));
     }
 
-    pub fn set(&mut self, node: NodeId, room: Room) {
-        self.free_cores = self.free_cores - self.free[node].cores + room.cores;
-        self.free[node] = room;
-        self.open.set(node.index(), room.cores > Cores::ZERO);
+    pub fn set(&mut self, node: NodeId, left: Resources) {
+        self.free_cores = self.free_cores - self.free[node].cores + left.cores;
+        self.free[node] = left;
+        self.open.set(node.index(), left.cores > Cores::ZERO);
     }
 }

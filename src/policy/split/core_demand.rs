@@ -18,7 +18,7 @@ const AWAKE_LOAD: f64 = 0.6;
 const TOLERATED_WAITING: f64 = 0.2;
 
 #[derive(Clone, Debug)]
-pub struct Appetite {
+pub struct CoreDemand {
     width: Cores,
     /// It started with more threads than cores, so they are meant to wait for each other.
     is_stretched: bool,
@@ -66,7 +66,7 @@ struct History {
     last_shown: Cores,
 }
 
-impl Appetite {
+impl CoreDemand {
     pub fn new(width: Cores, held: Cores, habits: Habits) -> Self {
         let was_busy = habits.load.is_some_and(|load| load >= AWAKE_LOAD * held.as_f64());
         Self {
@@ -238,8 +238,8 @@ mod tests {
 
     /// The needs of a job that holds its `width`, after each sample of so many runnable threads.
     fn needs(width: u32, span: f64, runnable: &[f64]) -> Vec<u32> {
-        let mut appetite = Appetite::new(Cores(width), Cores(width), Habits::default());
-        appetite.tolerate(thread_margin(Cores(width)));
+        let mut core_demand = CoreDemand::new(Cores(width), Cores(width), Habits::default());
+        core_demand.tolerate(thread_margin(Cores(width)));
         let need = |&runnable: &f64| {
             let sample = Sample {
                 span: Seconds(span),
@@ -251,8 +251,8 @@ mod tests {
                 progress: None,
                 gauge: None,
             };
-            appetite.observe(&sample, Cores(width));
-            appetite.need().0
+            core_demand.observe(&sample, Cores(width));
+            core_demand.need().0
         };
         runnable.iter().map(need).collect()
     }

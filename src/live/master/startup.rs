@@ -32,7 +32,7 @@ pub struct Arrival {
     pub cpus: CpuSet,
 }
 
-pub struct Muster {
+pub struct Startup {
     pub fleet: Fleet,
     /// In the order of the fleet's nodes.
     pub arrivals: Vec<Arrival>,
@@ -40,7 +40,7 @@ pub struct Muster {
     pub warnings: Vec<String>,
 }
 
-impl Muster {
+impl Startup {
     pub fn local(settings: AgentSettings) -> Result<Self> {
         let mut kill_on_drop = KillOnDrop::new()?;
         let mut command = std::process::Command::new(std::env::current_exe()?);
@@ -63,7 +63,7 @@ impl Muster {
     pub fn through_srun(hosts: &[Host], settings: AgentSettings, tenancy: Tenancy) -> Result<Self> {
         let (kill_on_drop, corun, lease) =
             (KillOnDrop::new()?, std::env::current_exe()?, tenancy.lease);
-        make_room_for(hosts.len());
+        raise_descriptor_limit(hosts.len());
         let launch = |host: &Host| {
             let mut srun = host.srun(&corun);
             srun.arg("watchdog");
@@ -111,7 +111,7 @@ impl Muster {
 }
 
 /// The usual soft limit allows a few hundred nodes. If it cannot be raised, starting an agent says so.
-pub(super) fn make_room_for(nodes: usize) {
+pub(super) fn raise_descriptor_limit(nodes: usize) {
     let (Rlimit { current, maximum }, wanted) =
         (getrlimit(Resource::Nofile), 3 * nodes as u64 + 256);
     if current.is_some_and(|current| current < wanted) {

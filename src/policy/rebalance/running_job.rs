@@ -21,7 +21,7 @@ impl Pace<'_> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Runner<'job> {
+pub struct RunningJob<'job> {
     pub widths: &'job Widths,
     pub pace: Pace<'job>,
     pub checkpointing: Option<Checkpointing>,
@@ -35,7 +35,7 @@ pub struct Runner<'job> {
     pub has_crashed: bool,
 }
 
-impl Runner<'_> {
+impl RunningJob<'_> {
     pub fn finish(&self, width: Cores) -> Seconds {
         if width == self.width {
             return self.unmoved;

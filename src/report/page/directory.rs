@@ -6,7 +6,7 @@ use crate::formats::batch::Batch;
 use crate::model::{Cluster, Cores, CpuSet, DenseId, IdVec, JobId, Log, NodeId, Seconds};
 use crate::store::runs::Roster;
 
-pub struct Cast<'source> {
+pub struct Directory<'source> {
     pub(super) jobs: IdVec<JobId, Part<'source>>,
     pub(super) nodes: IdVec<NodeId, Place<'source>>,
 }
@@ -28,7 +28,7 @@ pub(super) struct Place<'source> {
     pub cpus: Option<&'source CpuSet>,
 }
 
-impl<'source> Cast<'source> {
+impl<'source> Directory<'source> {
     pub fn of_run(roster: &'source Roster) -> Self {
         let jobs = roster.jobs.values().map(|job| Part {
             name: job.name.as_str().into(),
