@@ -85,7 +85,8 @@ pub fn check_features(
     let jobs = || ids().map(|id| &batch.jobs[id]);
     let kind = DisciplineKind::for_batch(jobs(), cluster, predictions, settings);
     let (flag, does) = describe(kind, settings);
-    let needs: [(Feature, fn(&Job) -> bool, &str); 2] = [
+    type IsNeededBy = fn(&Job) -> bool;
+    let needs: [(Feature, IsNeededBy, &str); 2] = [
         (
             Feature::Spanning,
             Job::spans_nodes,
