@@ -83,9 +83,24 @@ pub fn blurred(odds: &Odds) -> Odds {
 /// What equally likely beliefs come to. Its centre is that of their middle half, because the few that
 /// foresee a collapse should widen it and not move it.
 pub fn mixture(beliefs: &[Belief]) -> Belief {
+    weighted_mixture(beliefs, |_| 1.0)
+}
+
+/// As [`mixture`], where each belief counts by its speed. That makes the relative error of the centre least.
+pub fn mixture_by_speed(beliefs: &[Belief]) -> Belief {
+    weighted_mixture(beliefs, |above_least| (-above_least).exp())
+}
+
+fn weighted_mixture(beliefs: &[Belief], weight: impl Fn(f64) -> f64) -> Belief {
     let mut means = Vec::from_iter(beliefs.iter().map(|belief| belief.mean));
     means.sort_unstable_by(f64::total_cmp);
-    let centre = mean(&means[means.len() / 4..means.len() - means.len() / 4]);
+    let weights = Vec::from_iter(means.iter().map(|mean| weight(mean - means[0])));
+    let (total, mut passed, mut centre) = (weights.iter().sum::<f64>(), 0.0_f64, 0.0);
+    for (mean, weight) in means.iter().zip(weights) {
+        let before = passed;
+        passed += weight / total;
+        centre += 2.0 * mean * (passed.clamp(0.25, 0.75) - before.clamp(0.25, 0.75));
+    }
     let squares = beliefs.iter().map(|belief| (belief.mean - centre).powi(2) + belief.variance());
     Belief::with_variance(centre, mean(squares))
 }

@@ -7,7 +7,7 @@
 use nalgebra::{DMatrix, DVector};
 
 use super::laws::{Law, Shape};
-use super::odds::{Guess, Odds, TEXTURES, Texture, draw, mixture, normalised};
+use super::odds::{Guess, Odds, TEXTURES, Texture, draw, mixture, mixture_by_speed, normalised};
 use crate::learn::Belief;
 use crate::learn::completion::Noise;
 use crate::model::load_likelihood;
@@ -170,13 +170,20 @@ impl Posterior {
         let with_noise = |(belief, draw): (Belief, &Draw)| {
             belief.widened(self.readings.noise(TEXTURES[draw.texture]))
         };
-        mixture(&Vec::from_iter(self.draws_at(amount).into_iter().zip(&self.draws).map(with_noise)))
+        let draws = self.draws_at(amount).into_iter().zip(&self.draws);
+        self.combine(&Vec::from_iter(draws.map(with_noise)))
+    }
+
+    /// What the `draws` at one amount come to. A single point says nothing of the shape, which is then
+    /// the assumed one wherever that point lies. Counting by speed would bend it down on both sides.
+    pub fn combine(&self, draws: &[Belief]) -> Belief {
+        if self.readings.points.len() > 1 { mixture_by_speed(draws) } else { mixture(draws) }
     }
 
     /// The log time by the law alone, up to a constant.
     pub fn law_at(&self, amount: u32) -> f64 {
         let each = self.draws.iter().map(|draw| Belief::exactly(draw.shape.at(amount)));
-        mixture(&Vec::from_iter(each)).mean
+        self.combine(&Vec::from_iter(each)).mean
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use super::laws::{self, MOST_SERIAL};
-use super::odds::{assumed, mixture};
+use super::odds::assumed;
 use super::posterior::{Point, Posterior, Readings};
 use crate::learn::Belief;
 use crate::learn::completion::Noise;
@@ -41,15 +41,17 @@ fn tabulate(readings: Readings, scalable: bool) -> Curve {
 
     let widths = BTreeSet::from_iter(timed.iter().copied().chain(Alternative::WIDTHS));
     let draws = Vec::from_iter(widths.into_iter().map(|width| (width, posterior.draws_at(width))));
-    let time = |width: u32| mixture(&posterior.draws_at(width)).mean.exp();
+    let time = |width: u32| posterior.combine(&posterior.draws_at(width)).mean.exp();
     let (narrowest, widest) = (timed[0], timed[timed.len() - 1]);
     let (from, to) = if narrowest < widest { (narrowest, widest) } else { (1, widest.max(2)) };
     let (one_core, serial) = (time(1), serial_fraction((from, to), time(to) / time(from)));
     let bend = |(width, draws): &(u32, Vec<Belief>)| {
-        (Cores(*width), mixture(draws).mean.exp() / (one_core * amdahl(serial, f64::from(*width))))
+        let by_law = one_core * amdahl(serial, f64::from(*width));
+        (Cores(*width), posterior.combine(draws).mean.exp() / by_law)
     };
     let usual = draws.iter().filter(|(width, _)| Alternative::WIDTHS.contains(width));
-    let alternatives = alternatives(&Vec::from_iter(usual.map(|(_, draws)| draws.as_slice())));
+    let alternatives =
+        alternatives(&posterior, &Vec::from_iter(usual.map(|(_, draws)| draws.as_slice())));
     let doubt = Doubt {
         alternatives: alternatives.into(),
         usual_width,
@@ -73,10 +75,10 @@ fn serial_fraction((from, to): (u32, u32), ratio: f64) -> f64 {
 }
 
 /// `draws` has the log times of all the curves, for each of [`Alternative::WIDTHS`].
-fn alternatives(draws: &[&[Belief]]) -> Vec<Alternative> {
+fn alternatives(posterior: &Posterior, draws: &[&[Belief]]) -> Vec<Alternative> {
     /// How far each curve's walk strays, in deviations. These take turns.
     const STRAYS: [f64; 3] = [-1.0, 0.0, 1.0];
-    let centres = Vec::from_iter(draws.iter().map(|draws| mixture(draws).mean));
+    let centres = Vec::from_iter(draws.iter().map(|draws| posterior.combine(draws).mean));
     let alternative = |index: usize| {
         Alternative(std::array::from_fn(|place| {
             let Belief { mean, deviation } = draws[place][index];
