@@ -15,6 +15,7 @@ use crate::formats::cluster::StatedNode;
 use crate::learn::{Knowledge, Trust};
 use crate::linux::machine::Machine;
 use crate::linux::resctrl::Resctrl;
+use crate::model::Action;
 use crate::report::page::{Chronicle, Directory, Findings, commands};
 use crate::report::plan::PlanReport;
 use crate::report::words;
@@ -86,17 +87,16 @@ pub fn plan<Answer>(
     check_can_finish(batch, &cluster, &predictions, settings.hazard)?;
     warn_if_unsplit(batch, &cluster, &predictions, settings, obstacle.as_deref(), listener);
 
-    let mut actions = Vec::new();
+    let (mut actions, mut first_refusal) = (Vec::new(), None);
     let stints =
         sim::plan_observed(&batch.jobs, &done, &cluster, &predictions, settings, |at, action| {
+            if let &Action::Refuse { job, why } = action {
+                first_refusal.get_or_insert((job, why));
+            }
             actions.extend((page.is_some() && action.is_recorded()).then(|| (at, action.clone())))
         });
-    let missing = batch.jobs.len() - done.len() - stints.len();
-    if missing > 0 {
-        listener.warn(format!(
-            "{} would be skipped, for want of a node with a place",
-            words::count(missing, "job")
-        ));
+    if let Some((job, why)) = first_refusal {
+        listener.warn(words::refusal(&batch.specs[job].name, why));
     }
     if let Some((page, rows)) = page {
         let findings = Findings::new((&batch.jobs, &batch.apps), &cluster, (&rows, setup.trust));

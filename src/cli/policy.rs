@@ -254,7 +254,7 @@ impl Policy {
         }
     }
 
-    /// It has a published method, and some of those draw lots.
+    /// It has a published method, and some of those make random choices.
     pub fn is_named(self) -> bool {
         self.split != shares::Method::Auto || self.place.method().is_some() || self.pair.0.is_some()
     }

@@ -31,7 +31,7 @@ pub struct SchedulingArguments {
     pub policy: PolicyArguments,
     #[command(flatten)]
     pub nodes: NodeArguments,
-    /// Fixes the choices of methods that draw lots
+    /// Random seed, for methods that make random choices
     #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Policies")]
     seed: u64,
     /// Leave out the jobs that have succeeded and are up to date, and go on from checkpoints

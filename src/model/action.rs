@@ -5,8 +5,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Allocation, Answer, AttemptId, CacheUse, CheckpointCause, Cores, Exit, JobId, Lesson, NodeId,
-    OrderReason, Reason, Savings, Seconds, Standing,
+    Allocation, Answer, AttemptId, Blocked, CacheUse, CheckpointCause, Cores, Exit, JobId, Lesson,
+    NodeId, OrderReason, Reason, Savings, Seconds, Standing,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,6 +60,12 @@ pub enum Action {
     Drop {
         job: JobId,
         status: Status,
+    },
+    /// The job has no place, and waiting cannot give it one. Its `Drop` follows.
+    Refuse {
+        job: JobId,
+        /// `None` if the discipline finds none, though no single node refuses the job.
+        why: Option<Blocked>,
     },
     /// So many of the node's cores work from now on.
     Outage {
@@ -115,7 +121,7 @@ impl Action {
             | Self::Acknowledge { attempt, .. }
             | Self::Judge { attempt, .. }
             | Self::Conclude { attempt, .. } => Some(attempt.job),
-            Self::Drop { job, .. } => Some(*job),
+            Self::Drop { job, .. } | Self::Refuse { job, .. } => Some(*job),
             Self::Outage { .. }
             | Self::Switch { .. }
             | Self::SetTimer(_)

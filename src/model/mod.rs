@@ -2,6 +2,7 @@
 
 mod action;
 mod allocation;
+mod blocked;
 mod cache;
 mod checkpoint;
 mod cpi;
@@ -37,6 +38,7 @@ mod way_curve;
 
 pub use action::{Action, PauseCause, RegrantCause, Status};
 pub use allocation::Allocation;
+pub use blocked::Blocked;
 pub use cache::{Cache, CacheClass, CacheControl, CachePart, CacheShare, WayMask};
 pub use checkpoint::{Answer, CheckpointCause, Checkpointing, Halt, Savings, Silence, SpreadState};
 pub use cpi::{CoreSize, Cpi};

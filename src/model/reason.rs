@@ -47,7 +47,7 @@ pub enum OrderReason {
     GetsOn,
     /// It waited, because it and the jobs that were running would have lost more than it gained.
     KeptApart,
-    /// It is one of a pack that starts together.
+    /// It is one of a pack or a round, whose jobs start together.
     Together,
     /// A matching policy gave it its partner, or left it alone.
     Matched,

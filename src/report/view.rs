@@ -47,6 +47,7 @@ pub struct View {
     notices: Vec<Discriminant<Notice>>,
     /// It has yet to say that the cache is left alone.
     explains_cache: bool,
+    refusals_left: usize,
     remedies_left: usize,
     is_quiet: bool,
 }
@@ -77,6 +78,7 @@ impl View {
             follows_everything,
             notices: Vec::new(),
             explains_cache: !quiet,
+            refusals_left: NOTICES_OF_A_KIND,
             remedies_left: if quiet { 0 } else { MOST_REMEDIES },
             is_quiet: quiet,
         })
@@ -91,6 +93,12 @@ impl View {
             && mem::take(&mut self.explains_cache)
         {
             self.warn(words::cache(why).to_owned());
+        }
+        if let Action::Refuse { job, why } = action
+            && self.refusals_left > 0
+        {
+            self.refusals_left -= 1;
+            self.warn(words::refusal(self.roster.job_name(job), why));
         }
         self.explain_remedy(at, &action);
         let written = match action {

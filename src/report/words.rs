@@ -2,7 +2,8 @@
 
 use crate::formats::batch::Change;
 use crate::model::{
-    CacheReason, Cores, Exit, JobId, Notice, OrderReason, PlaceReason, Reason, Status, WidthReason,
+    Blocked, CacheReason, Cores, Exit, JobId, Notice, OrderReason, PlaceReason, Reason, Status,
+    WidthReason,
 };
 
 /// A name on one line, with nothing in it that a terminal would obey.
@@ -73,6 +74,30 @@ pub fn verdict(verdict: Status, exit: Option<Exit>) -> String {
     }
 }
 
+/// What stands in a job's way, as the end of a sentence.
+pub fn blocked(why: Option<Blocked>) -> &'static str {
+    match why {
+        Some(Blocked::Slots) => "as many jobs run as may",
+        Some(Blocked::Cores) => "too few cores are free",
+        Some(Blocked::Memory) => "too little memory is free",
+        Some(Blocked::Ways) => "too little of the cache is free",
+        Some(Blocked::Clash(_)) => "the measurements say that it cannot run beside its neighbours",
+        Some(Blocked::CannotRun) => "the measurements say that it cannot run on the free cores",
+        Some(Blocked::NodeTooSmall) => "no node is large enough",
+        None => "the method in use finds no place for it",
+    }
+}
+
+/// For a job that was given up because it has no place.
+pub fn refusal(name: &str, why: Option<Blocked>) -> String {
+    format!(
+        "{} is skipped, as {}, and waiting cannot change that\n  \
+         help: lower its `cores` or `memory` or those of the services, or add a node",
+        label(name),
+        blocked(why)
+    )
+}
+
 pub fn change(change: &Change) -> String {
     match change {
         Change::Input(pattern) => {
@@ -94,14 +119,14 @@ pub fn reason<'name>(reason: Reason, name_of: impl Fn(JobId) -> &'name str) -> S
         OrderReason::Backfill(ahead) => {
             format!("fits while {} waits for cores", label(name_of(ahead)))
         }
-        OrderReason::FitsBest => "in the order that packs best".to_owned(),
+        OrderReason::FitsBest => "in the order that fits best".to_owned(),
         OrderReason::Suits(passed) => {
             format!("suits its neighbours better than {} does", label(name_of(passed)))
         }
         OrderReason::Explores => "among other apps, to learn whether that is faster".to_owned(),
         OrderReason::GetsOn => "in the order in which jobs slow each other least".to_owned(),
         OrderReason::KeptApart => "after jobs that it does not get on with".to_owned(),
-        OrderReason::Together => "starts with its pack".to_owned(),
+        OrderReason::Together => "starts together with others".to_owned(),
         OrderReason::Matched => "starts as it was matched".to_owned(),
         OrderReason::TakesTurns => "takes turns on its cores with any that share them".to_owned(),
         OrderReason::Continues => "goes on from its checkpoint".to_owned(),

@@ -69,7 +69,7 @@ pub fn check_places_left(
     let spec = &batch.specs[job];
     bail!(spec.origin.error(
         format!(
-            "`{}` would never start: services leave no place where it, or a job ahead of it, can run",
+            "`{}` would never start: services leave no place where it, or a job that it comes after, can run",
             words::label(&spec.name)
         ),
         "lower `cores`, add a node, or correct the rows that say `inf`",

@@ -170,6 +170,7 @@ impl<'run> Drive<'run> {
             Action::Learn(_)
             | Action::Acknowledge { .. }
             | Action::Judge { .. }
+            | Action::Refuse { .. }
             | Action::Drop { .. }
             | Action::Outage { .. }
             | Action::Forecast(_) => {}

@@ -105,6 +105,13 @@ impl Line {
         self.partitions.clear();
     }
 
+    /// Takes out the waiting jobs that are not to be kept.
+    pub fn retain(&mut self, keep: impl Fn(JobId) -> bool) {
+        self.waiting.retain(|candidate| keep(candidate.job));
+        self.partitions.clear();
+        self.reconsider();
+    }
+
     pub fn reconsider(&mut self) {
         self.lanes.clear();
         self.misfits.clear();

@@ -45,7 +45,8 @@ impl Controls {
             return Seconds::NEVER;
         }
         let timer = self.resizing.apply_where_due(state);
-        services::give_up_if_stuck(state);
+        // The discipline may have given up the last jobs that the services were kept for.
+        services::end_if_alone(state);
         self.loans.lend(state);
         let (changes_cores, splits) =
             (state.supports(Feature::CoreChanges), state.supports(Feature::CacheSplitting));

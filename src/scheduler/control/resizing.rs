@@ -77,7 +77,7 @@ impl Resizing {
         // Cores that jobs are waiting for, or that are about to be asked for, are not spare.
         let are_wanted =
             !is_in_pack && (state.queue().ready().len() > 0 || !state.queue().has_all_jobs());
-        if are_wanted || state.queue().is_closed() {
+        if are_wanted || state.queue().is_draining() {
             return;
         }
         let (pool, method) = (state.pool(node), state.settings().rebalance);

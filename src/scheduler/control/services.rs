@@ -11,14 +11,6 @@ pub fn end_if_alone(state: &mut State) {
     }
 }
 
-/// The discipline has just had its chance. Jobs that found no place on a cluster with nothing but
-/// services on it would wait for ever, and the services for them, so they are reported as skipped.
-pub fn give_up_if_stuck(state: &mut State) {
-    if state.is_stalled() && !state.may_yet_change() {
-        end_run(state);
-    }
-}
-
 fn end_run(state: &mut State) {
     // Closing the queue keeps a service that has just failed from being tried again.
     state.close_queue(Status::Skipped);

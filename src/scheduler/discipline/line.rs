@@ -35,12 +35,16 @@ impl InLine {
         self.line.release(job, self.due[job]);
     }
 
+    pub fn on_withdrawal(&mut self, state: &mut State) {
+        self.take_newly_ready(state);
+        self.line.retain(|job| state.queue().is_ready(job));
+    }
+
     pub fn start_jobs(&mut self, state: &mut State) -> Seconds {
         self.catch_up(state);
         loop {
             // The clients of a service become ready when it starts.
-            state.queue().newly_ready().for_each(|job| self.line.join(candidate(state, job)));
-            state.forget_newly_ready();
+            self.take_newly_ready(state);
             if state.open_slots() == 0 {
                 break;
             }
@@ -64,6 +68,11 @@ impl InLine {
         Seconds::NEVER
     }
 
+    fn take_newly_ready(&mut self, state: &mut State) {
+        state.queue().newly_ready().for_each(|job| self.line.join(candidate(state, job)));
+        state.forget_newly_ready();
+    }
+
     /// Brings the line up to date with the jobs and nodes that the state has.
     fn catch_up(&mut self, state: &mut State) {
         self.due.extend(vec![Seconds::NEVER; state.jobs().len() - self.due.len()]);
@@ -71,7 +80,7 @@ impl InLine {
             self.line.inventory.extend(state.cluster());
             self.line.reconsider();
         }
-        if state.queue().is_closed() {
+        if state.queue().is_draining() {
             self.line.close();
         }
         if state.is_replay() {
@@ -104,7 +113,7 @@ fn candidate(state: &State, id: JobId) -> Candidate {
     Candidate { job: id, cores: job.widths.narrowest(), estimate }
 }
 
-/// The plan's width, unless only machines that cannot run the job have so many cores.
+/// The plan's width, or else the nearest that some node which suits the job has cores for.
 fn width_in_line(state: &State, job: JobId) -> Cores {
     let planned = state.queue().intent(job).width;
     if state.is_replay() || state.job(job).widths.is_fixed() {
@@ -112,13 +121,17 @@ fn width_in_line(state: &State, job: JobId) -> Cores {
     }
     let least_memory = |node| state.least_memory(job, node);
     let has_a_node = |&width: &Cores| {
-        state.pools().iter().any(|(node, pool)| {
-            state.possible_cpus(job, node, width).map_or(pool.cores(), |cpus| cpus.count()) >= width
+        state.pools().ids().any(|node| {
+            let possible = state.possible_cpus(job, node, width);
+            possible.map_or(state.cores_for_work(node), |cpus| cpus.count()) >= width
                 && least_memory(node) <= state.cluster().nodes[node].memory
         })
     };
-    let others = state.job(job).widths.up_to(state.summary().largest_node);
-    std::iter::once(planned).chain(others).find(has_a_node).unwrap_or(planned)
+    if has_a_node(&planned) {
+        return planned;
+    }
+    let others = state.job(job).widths.up_to(state.summary().largest_node).filter(has_a_node);
+    others.min_by_key(|width| width.0.abs_diff(planned.0)).unwrap_or(planned)
 }
 
 /// Puts each node's headroom on the inventory. Real jobs give cores back and grow, and other people's work
@@ -154,13 +167,14 @@ impl Needs for State {
             return Shape::new(job, job.widths.narrowest(), job.memory.unwrap_or_default());
         }
         let (node, width) = (NodeId(0), width_in_line(self, id));
-        let held = self.task(id, node).expectation.cores_held(width).min(self.pool(node).cores());
+        let held = self.task(id, node).expectation.cores_held(width).min(self.cores_for_work(node));
         let mut memory = self.memory_allowance(id, node);
         // A guess must not exceed every node that could take the job.
         if job.memory.is_none() && memory > self.summary().smallest_memory {
             memory = memory.min(self.largest_memory_for(id, width));
         }
-        Shape::new(job, held.max(width), memory)
+        // The parts of a job that spans nodes are only counted, so it gets no cores for extra threads.
+        Shape::new(job, if job.spans_nodes() { width } else { held.max(width) }, memory)
     }
 
     fn estimate(&self, id: JobId) -> Seconds {

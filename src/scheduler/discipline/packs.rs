@@ -4,11 +4,14 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use super::LOOKAHEAD;
 use super::planner::ArrivalOrder;
 use crate::learn::assumed_curve;
-use crate::model::{Bytes, Cores, JobId, NodeId, OrderReason, Reason, Seconds, WidthReason};
+use crate::model::{
+    Blocked, Bytes, Cores, JobId, NodeId, OrderReason, Reason, Seconds, WidthReason,
+};
 use crate::policy::rebalance::{Pace, RunningJob};
-use crate::scheduler::state::{Blocked, Intent, Proposal, State};
+use crate::scheduler::state::{Intent, Proposal, State};
 
 #[derive(Default)]
 pub struct Packs {
@@ -45,7 +48,7 @@ impl Packs {
             let widths = state.settings().rebalance.allocate(&running_jobs, cores);
             let pack =
                 jobs.into_iter().zip(widths).map(|(job, width)| proposal(state, job, node, width));
-            state.start_most_of(&Vec::from_iter(pack));
+            state.start_whole_or_singly(&Vec::from_iter(pack));
         }
     }
 }
@@ -77,17 +80,19 @@ fn form_pack(state: &State, node: NodeId, most: usize) -> (Vec<JobId>, Cores) {
     let pool = state.pool(node);
     let known = state.predictions().interference(pool.machine);
     let (mut jobs, mut cores, mut memory) = (Vec::<JobId>::new(), Cores::ZERO, Bytes::ZERO);
+    let mut passed_over = 0;
     for job in state.queue().ready() {
         let (app, width) = (state.job(job).app, state.job(job).widths.narrowest());
         let clashes =
             |&other: &JobId| known.is_some_and(|it| !it.can_share(app, state.job(other).app));
-        if jobs.len() == most {
+        if jobs.len() == most || passed_over > LOOKAHEAD {
             break;
         }
         // Its width is yet to be chosen, so one that cannot run at its narrowest may still join.
         if !matches!(state.check(job, node, width), Ok(()) | Err(Blocked::CannotRun))
             || jobs.iter().any(clashes)
         {
+            passed_over += 1;
             continue;
         }
         memory += state.known_memory(job, node);
@@ -101,6 +106,7 @@ fn form_pack(state: &State, node: NodeId, most: usize) -> (Vec<JobId>, Cores) {
     (jobs, cores.max(pool.free()))
 }
 
+/// The job as the rebalancing rules would see it if it started now.
 fn running_job(state: &State, job: JobId, node: NodeId) -> RunningJob<'_> {
     let task = state.task(job, node);
     let (curve, size) = task.expectation.curve.unwrap_or((assumed_curve(true), task.guess.0));

@@ -94,13 +94,13 @@ impl Planner {
     ) -> (Vec<(JobId, Intent)>, Option<Seconds>) {
         let underway = Vec::from_iter(tasks.iter().map(|task| underway(state, task)));
         let (is_line, now) = (state.discipline() == DisciplineKind::Line, state.now());
-        let mut ranking = rank(tasks);
+        let (mut ranking, is_in_turn) = (rank(tasks), is_one_at_a_time(state, tasks));
         if is_line {
             ranking.order.sort_unstable();
-        } else if is_one_at_a_time(state) {
+        } else if is_in_turn {
             ranking.order.sort_unstable_by_key(|&index| tasks[index].id);
         }
-        let may_reorder = !is_line && !is_one_at_a_time(state);
+        let may_reorder = !is_line && !is_in_turn;
         let effort = self.effort_for(state, &underway);
         let interference = state.predictions().interference(state.pool(NodeId(0)).machine);
         let mix = interference.map(|interference| Mix::new(interference, tasks));
@@ -239,9 +239,11 @@ pub fn spread(
 }
 
 /// No order can then end the batch sooner, and users count on that of their list.
-fn is_one_at_a_time(state: &State) -> bool {
-    let has_one_core = state.pools().len() == 1 && state.summary().largest_node == Cores::ONE;
-    state.settings().slots.map_or(has_one_core, |slots| slots == 1) && !state.queue().is_stream()
+fn is_one_at_a_time(state: &State, tasks: &[Task<'_>]) -> bool {
+    let takes_most =
+        |task: &Task<'_>| task.job.widths.narrowest().0 > state.summary().largest_node.0 / 2;
+    let fits_one = || state.pools().len() == 1 && tasks.iter().all(takes_most);
+    state.settings().slots.map_or_else(fits_one, |slots| slots == 1) && !state.queue().is_stream()
 }
 
 /// What the last plan had in mind for the tasks that still wait, if it had seen them all.

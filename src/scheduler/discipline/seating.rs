@@ -35,7 +35,7 @@ impl Group {
         let is_empty = state.jobs_on(&self.site).next().is_none();
         let domain = if is_empty { self.site.domain } else { None };
         let proposals = (0..self.len()).map(|index| self.proposal(state, index, order, domain));
-        let started = state.start_most_of(&Vec::from_iter(proposals));
+        let started = state.start_whole_or_singly(&Vec::from_iter(proposals));
         if let Some(domain) = domain
             && started == self.len()
         {

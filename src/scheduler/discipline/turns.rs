@@ -21,7 +21,7 @@ pub struct Turns {
     slice: (Seconds, Seconds),
     /// When a job last started or ended.
     steady_since: Seconds,
-    /// The pass of each gang, less what its own running has added.
+    /// Each gang's pass, its virtual time in stride scheduling, without the time for which it has run.
     first_passes: BTreeMap<JobId, Seconds>,
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Proposal, Running, State};
 use crate::model::{
-    Action, Allocation, AttemptId, CheckpointCause, Cores, CpuSet, Exit, JobId, NodeId,
+    Action, Allocation, AttemptId, Blocked, CheckpointCause, Cores, CpuSet, Exit, JobId, NodeId,
     OrderReason, Outcome, Parting, PauseCause, Sample, Seconds, Status,
 };
 use crate::policy::admit::Ceiling;
@@ -169,6 +169,14 @@ impl State {
         self.report_dropped(waiting, status);
     }
 
+    /// Gives up a ready job that has no place, and those that come after it.
+    pub fn refuse(&mut self, job: JobId, why: Option<Blocked>) {
+        self.actions.push(Action::Refuse { job, why });
+        let doomed = self.queue.give_up(vec![job]);
+        self.report_dropped(doomed, Status::Skipped);
+        self.outdate_plan();
+    }
+
     pub(super) fn report_dropped(&mut self, jobs: Vec<JobId>, status: Status) {
         self.actions.extend(jobs.into_iter().map(|job| Action::Drop { job, status }));
     }
@@ -199,7 +207,7 @@ impl State {
         let has_failed = matches!(status, Status::Failed | Status::TimedOut);
         let retry = (is_excused
             || has_failed && self.queue.count_failure(job) <= self.jobs[job].retries)
-            && !self.queue.is_closed();
+            && !self.queue.is_draining();
         let Outcome { exit, cache_use, .. } = *outcome;
         self.actions.push(Action::Conclude { attempt, status, exit, retry, cache_use });
         if !retry {
@@ -241,7 +249,9 @@ impl State {
             (Parting::Requested, ..) | (.., Exit::Deferred) if verdict.is_none() => {
                 (Status::Cancelled, true)
             }
-            (Parting::Struck, ..) if is_wanted && !self.queue.is_closed() => (Status::Failed, true),
+            (Parting::Struck, ..) if is_wanted && !self.queue.is_draining() => {
+                (Status::Failed, true)
+            }
             (Parting::Requested, ..) | (_, true, _) | (.., Exit::Lost | Exit::Deferred) => {
                 (verdict.unwrap_or(Status::Cancelled), false)
             }

@@ -2,30 +2,13 @@
 //! belong to a discipline.
 //!
 //! There are two exemptions. A job that would be the only work on a node may exceed the memory that is
-//! left, since waiting cannot help it. And the jobs of a replayed log are not checked, because they are
+//! left, if neither waiting nor another node can help it. And the jobs of a replayed log are not checked, because they are
 //! rigid and the line keeps all the books that they need.
 
 use smallvec::SmallVec;
 
 use super::State;
-use crate::model::{Allocation, AppId, Bytes, Cores, CpuSet, JobId, NodeId, Reason};
-
-/// Why a job cannot start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Blocked {
-    /// As many jobs run as `-j`, `--place exclusive` or the node's limit on processes allows.
-    Slots,
-    Cores,
-    Memory,
-    /// The node could not hold the job even if it were empty.
-    NodeTooSmall,
-    /// The measurements rule out this width on this machine.
-    CannotRun,
-    /// The measurements say that it cannot share a node with this app.
-    Clash(AppId),
-    /// Some job would get too few ways of the cache to run.
-    Ways,
-}
+use crate::model::{Allocation, Blocked, Bytes, Cores, CpuSet, JobId, NodeId, Reason};
 
 /// A start that a discipline asks for.
 #[derive(Clone)]
@@ -104,11 +87,28 @@ impl State {
         width: Cores,
         held: Cores,
     ) -> Result<(), Blocked> {
-        if !self.running.contains_key(&job) && self.open_slots() == 0 {
+        if self.needs_slot(job) && self.open_slots() == 0 {
             return Err(Blocked::Slots);
         }
         let real_width = width.as_f64();
         self.admit(&[Request { node, job, width: Some(width), real_width, held, part: 1.0 }])
+    }
+
+    fn needs_slot(&self, job: JobId) -> bool {
+        !self.running.contains_key(&job) && !self.jobs[job].is_service()
+    }
+
+    /// Why no node would let in a job that runs on one, at any width. Of the nodes' reasons, it is the
+    /// one that is the nearest to being mended.
+    pub fn why_blocked(&self, job: JobId) -> Option<Blocked> {
+        let widths = &self.jobs[job].widths;
+        let mut nearest = Blocked::NodeTooSmall;
+        for (node, pool) in self.pools.iter() {
+            for width in widths.up_to(pool.unheld().max(widths.narrowest())) {
+                nearest = nearest.min(self.check(job, node, width).err()?);
+            }
+        }
+        Some(nearest)
     }
 
     /// Only the part of the rule that is about memory.
@@ -120,7 +120,7 @@ impl State {
     /// The only way in. Either all of `group` start, or none does.
     pub fn start(&mut self, group: &[Proposal]) -> Result<(), Blocked> {
         if !self.is_replay() {
-            if group.len() > self.open_slots() {
+            if group.iter().filter(|it| self.needs_slot(it.job)).count() > self.open_slots() {
                 return Err(Blocked::Slots);
             }
             let mut requests: SmallVec<[Request; 2]> = group.iter().flat_map(requests).collect();
@@ -132,8 +132,8 @@ impl State {
         Ok(())
     }
 
-    /// Starts `group`, or else as many of its jobs as may start one by one. Returns how many did.
-    pub fn start_most_of(&mut self, group: &[Proposal]) -> usize {
+    /// Starts `group` whole, or else those of its jobs that may start one by one. Returns how many did.
+    pub fn start_whole_or_singly(&mut self, group: &[Proposal]) -> usize {
         match self.start(group) {
             Ok(()) => group.len(),
             Err(_) => group.chunks(1).filter(|one| self.start(one).is_ok()).count(),
@@ -215,7 +215,9 @@ impl State {
             return Err(Blocked::NodeTooSmall);
         }
         let memory = match requests {
-            [_] if self.is_idle(node) => Bytes::ZERO,
+            [only] if self.is_idle(node) && !self.has_better_node(only.job, node, only.part) => {
+                Bytes::ZERO
+            }
             [only] => self.memory_allowance(only.job, node) * only.part,
             // Jobs that must start together cannot be started a few at a time.
             _ => requests.iter().map(|it| self.known_memory(it.job, node) * it.part).sum(),

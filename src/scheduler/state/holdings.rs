@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Blocked, Pool, Running, Site, State};
+use super::{Pool, Running, Site, State};
 use crate::model::{
-    Action, AppId, CacheReason, CacheShare, Cores, CpuSet, JobId, NodeId, PauseCause, RegrantCause,
-    Standing,
+    Action, AppId, Blocked, CacheReason, CacheShare, Cores, CpuSet, JobId, NodeId, PauseCause,
+    RegrantCause, Standing,
 };
 use crate::policy::place::{Holding, Leeway};
 use crate::policy::remedy::Watch;

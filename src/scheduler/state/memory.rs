@@ -69,13 +69,31 @@ impl State {
         if self.jobs[job].spans_nodes() {
             return self.summary.smallest_memory;
         }
-        let can_host = |&node: &NodeId| {
-            let most = self.cores_for_work(node).min(self.pools[node].cores());
-            let mut widths = self.jobs[job].widths.up_to(most).filter(|&width| width >= least);
-            widths.any(|width| self.check_suits(job, node, width).is_ok())
+        let mut nodes = self.summary.by_memory.iter();
+        let largest = nodes.find(|&&node| self.could_host(job, node, least));
+        largest.map_or(Bytes::ZERO, |&node| self.cluster.nodes[node].memory)
+    }
+
+    /// Whether services leave too little memory for this `part` of a job on `node`, and enough on another.
+    pub(super) fn has_better_node(&self, job: JobId, node: NodeId, part: f64) -> bool {
+        let fits_beside_services = |node: NodeId| {
+            let services = self.pools[node].jobs.iter().filter(|&&it| self.jobs[it].is_service());
+            let held: Bytes = services.map(|&service| self.known_memory(service, node)).sum();
+            held + self.known_memory(job, node) * part <= self.cluster.nodes[node].memory
         };
-        let sizes = self.pools.ids().filter(can_host).map(|node| self.cluster.nodes[node].memory);
-        sizes.max().unwrap_or_default()
+        let is_better = |&other: &NodeId| {
+            fits_beside_services(other) && self.could_host(job, other, Cores::ONE)
+        };
+        !self.pools[node].jobs.is_empty()
+            && !fits_beside_services(node)
+            && self.summary.by_memory.iter().any(is_better)
+    }
+
+    /// Whether the job could run there on `least` cores or more, once all but the services have ended.
+    fn could_host(&self, job: JobId, node: NodeId, least: Cores) -> bool {
+        let most = self.cores_for_work(node).min(self.pools[node].cores());
+        let mut widths = self.jobs[job].widths.up_to(most).filter(|&width| width >= least);
+        widths.any(|width| self.check_suits(job, node, width).is_ok())
     }
 
     pub(super) fn memory_left(&self, node: NodeId) -> Bytes {

@@ -23,7 +23,7 @@ use std::sync::Arc;
 pub use self::attempts::Return;
 use self::checkpoints::Checkpoints;
 pub use self::checkpoints::left_of;
-pub use self::gate::{Blocked, Headroom, Proposal};
+pub use self::gate::{Headroom, Proposal};
 use self::memory::MemoryBooks;
 pub use self::pool::Pool;
 pub use self::queue::{Intent, Queue};
@@ -82,6 +82,8 @@ pub struct Summary {
     pub widest_work: Cores,
     pub largest_node: Cores,
     pub smallest_memory: Bytes,
+    /// The nodes, with the most memory first.
+    by_memory: Vec<NodeId>,
     pub sites: Sites,
 }
 
@@ -242,7 +244,7 @@ impl State {
         }
         let doomed = self.queue.submit(&self.jobs, done, self.now);
         self.report_dropped(doomed, Status::Skipped);
-        if self.queue.is_closed() {
+        if self.queue.is_draining() {
             self.close_queue(Status::Cancelled);
         }
         self.outdate_plan();

@@ -1,5 +1,6 @@
 //! The nodes, as they join, lose and gain cores, or fail to start a job.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::{Pool, Sites, State};
@@ -22,6 +23,10 @@ impl State {
         let largest = nodes().map(|node| node.cores).max().unwrap_or_default();
         self.summary.largest_node = self.summary.largest_node.max(largest);
         self.summary.smallest_memory = nodes().map(|node| node.memory).min().unwrap_or_default();
+        if !self.is_replay() {
+            self.summary.by_memory = self.cluster.nodes.ids().collect();
+            self.summary.by_memory.sort_by_key(|&node| Reverse(self.cluster.nodes[node].memory));
+        }
         // A line counts cores, and may have a million nodes.
         if self.discipline != DisciplineKind::Line {
             self.summary.sites = Sites::new(&self.cluster, self.summary.minds_cache);
@@ -85,7 +90,7 @@ impl State {
         std::mem::take(&mut self.changes.freed)
     }
 
-    /// Whether waiting could free nothing more on the node.
+    /// Whether the node runs nothing but services, so that waiting could free nothing more on it.
     pub fn is_idle(&self, node: NodeId) -> bool {
         self.pools[node].jobs.iter().all(|&job| self.jobs[job].is_service())
     }

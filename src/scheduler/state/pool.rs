@@ -74,7 +74,7 @@ impl Pool {
 
     /// Returns whether the number of usable cores changed.
     ///
-    /// The books keep at `least` so many cores. A job that is wider than the CPUs that are left then
+    /// The node never counts as having fewer than `least` cores. A job that is wider than the CPUs that are left then
     /// runs alone on those, where it might otherwise wait for ever.
     pub fn set_conditions(&mut self, conditions: Conditions, least: Cores) -> bool {
         let Conditions { memory, foreign, mut usable } = conditions;
@@ -123,7 +123,7 @@ impl Pool {
         self.cores().saturating_sub(self.held)
     }
 
-    /// Some have failed, or come back.
+    /// Notes how many cores work, after some have failed or come back.
     pub fn set_working(&mut self, cores: Cores) {
         (self.working, self.unsettled) = (cores, true);
     }

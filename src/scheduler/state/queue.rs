@@ -28,7 +28,7 @@ pub struct Intent {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
     /// Waiting for this many other jobs, with its own arrival counting as one.
-    Blocked(u32),
+    Pending(u32),
     Ready,
     Running,
     Succeeded,
@@ -58,7 +58,7 @@ impl Entry {
             downstream: Seconds::ZERO,
             kind: None,
         };
-        Self { phase: Phase::Blocked(0), attempts: 0, failures: 0, intent, dependents: Vec::new() }
+        Self { phase: Phase::Pending(0), attempts: 0, failures: 0, intent, dependents: Vec::new() }
     }
 
     fn has_finished(&self) -> bool {
@@ -85,7 +85,7 @@ pub struct Queue {
     has_begun: bool,
     is_input_closed: bool,
     /// No job starts any more.
-    closed: bool,
+    is_draining: bool,
 }
 
 impl Queue {
@@ -122,7 +122,7 @@ impl Queue {
                     }
                 }
             }
-            self.entries[id].phase = Phase::Blocked(unmet);
+            self.entries[id].phase = Phase::Pending(unmet);
             sequence.extend((unsorted_before[place] == 0).then_some(id));
         }
         let mut next = 0;
@@ -192,10 +192,10 @@ impl Queue {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.unfinished == 0 && (self.is_input_closed || self.closed)
+        self.unfinished == 0 && (self.is_input_closed || self.is_draining)
     }
 
-    /// It counts the jobs that are yet to arrive.
+    /// The count includes the jobs that are yet to arrive.
     pub fn unfinished_count(&self) -> usize {
         self.unfinished
     }
@@ -266,14 +266,19 @@ impl Queue {
 
     /// Returns the number of the attempt.
     pub fn start(&mut self, job: JobId) -> u32 {
+        self.unlist(job);
         let entry = &mut self.entries[job];
-        self.ready.remove(&(entry.intent.rank, job));
-        if let Some(by_kind) = &mut self.by_kind {
-            by_kind.remove(&(entry.intent.kind, entry.intent.rank, job));
-        }
         (entry.phase, self.has_begun) = (Phase::Running, true);
         entry.attempts += 1;
         entry.attempts
+    }
+
+    fn unlist(&mut self, job: JobId) {
+        let Intent { rank, kind, .. } = self.entries[job].intent;
+        self.ready.remove(&(rank, job));
+        if let Some(by_kind) = &mut self.by_kind {
+            by_kind.remove(&(kind, rank, job));
+        }
     }
 
     /// Makes a job ready again as if its latest attempt had never been.
@@ -313,8 +318,8 @@ impl Queue {
 
     fn unblock(&mut self, job: JobId) {
         match &mut self.entries[job].phase {
-            Phase::Blocked(1) => self.make_ready(job),
-            Phase::Blocked(unmet) => *unmet -= 1,
+            Phase::Pending(1) => self.make_ready(job),
+            Phase::Pending(unmet) => *unmet -= 1,
             _ => {}
         }
     }
@@ -326,10 +331,11 @@ impl Queue {
     }
 
     /// Gives up these waiting jobs and those that come after them, and returns them all.
-    fn give_up(&mut self, mut pending: Vec<JobId>) -> Vec<JobId> {
+    pub fn give_up(&mut self, mut pending: Vec<JobId>) -> Vec<JobId> {
         let mut doomed = Vec::new();
         while let Some(job) = pending.pop() {
             if !self.has_finished(job) {
+                self.unlist(job);
                 pending.extend(self.finish(job, Phase::Failed));
                 doomed.push(job);
             }
@@ -346,12 +352,12 @@ impl Queue {
         waiting.iter().for_each(|&job| drop(self.finish(job, Phase::Failed)));
         self.ready.clear();
         self.by_kind = None;
-        self.closed = true;
+        self.is_draining = true;
         waiting
     }
 
-    pub fn is_closed(&self) -> bool {
-        self.closed
+    pub fn is_draining(&self) -> bool {
+        self.is_draining
     }
 
     /// Returns the jobs that waited for it.

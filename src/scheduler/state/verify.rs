@@ -2,6 +2,7 @@
 
 use super::State;
 use crate::model::{Bytes, Cores, CpuSet, JobId, NodeId};
+use crate::scheduler::DisciplineKind::{Gangs, Line, SharedCores};
 
 impl State {
     pub fn verify(&self) {
@@ -24,17 +25,13 @@ impl State {
         assert_eq!(places, self.pools.values().map(|pool| pool.jobs.len()).sum::<usize>());
         self.pools.ids().for_each(|node| self.verify_node(node));
         if self.is_stalled() && !self.is_suspended {
-            // In a line, one job that cannot start is a reason for all behind it to wait.
-            assert!(!self.queue.ready().all(|job| self.could_start(job)), "the cluster is idle");
+            // Where jobs start in order, one that cannot start is a reason for all behind it to wait.
+            let is_in_order = matches!(self.discipline, Line | Gangs | SharedCores);
+            let waiting = self.queue.ready().take(if is_in_order { 1 } else { usize::MAX });
+            for job in waiting.filter(|&job| !self.jobs[job].spans_nodes()) {
+                assert!(self.why_blocked(job).is_some(), "{job:?} waits on an idle cluster");
+            }
         }
-    }
-
-    fn could_start(&self, id: JobId) -> bool {
-        let fits = |node: NodeId| {
-            let mut widths = self.jobs[id].widths.up_to(self.pools[node].unheld());
-            widths.any(|width| self.check(id, node, width).is_ok())
-        };
-        !self.jobs[id].spans_nodes() && self.pools.ids().any(fits)
     }
 
     fn verify_node(&self, node: NodeId) {

@@ -11,10 +11,10 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::learn::{Knowledge, Trust};
 use crate::model::{
-    Action, AppId, AttemptId, Bytes, Cache, CacheControl, Checkpointing, Cluster, Cores, Event,
-    Exit, Fingerprint, IdVec, Job, JobId, Measurement, Names, Neighbour, Node, NodeId, Objective,
-    OrderReason, Outcome, Particulars, Predictions, Seconds, Status, Target, Timeshare, UserId,
-    Widths,
+    Action, AppId, AttemptId, Blocked, Bytes, Cache, CacheControl, Checkpointing, Cluster, Cores,
+    Event, Exit, Fingerprint, IdVec, Job, JobId, Measurement, Names, Neighbour, Node, NodeId,
+    Objective, OrderReason, Outcome, Particulars, Predictions, Seconds, Status, Target, Timeshare,
+    UserId, Widths,
 };
 use crate::policy::order::Passing;
 use crate::scheduler::{DisciplineKind, Feature, Scheduler, Settings, Support, TimeshareSettings};
@@ -47,6 +47,7 @@ fn all_settings() -> Vec<Settings> {
         Settings { place: Some(seating::Method::Greedy), ..plain },
         Settings { pair: Some(matching::Method::Stable), ..plain },
         Settings { split: "eq-nocp".parse().unwrap(), slots: Some(3), ..plain },
+        Settings { fractional: true, ..plain },
         packs(rebalance::Method::Static),
         packs(rebalance::Method::EndLocal),
         Settings { timeshare: Some(gangs), ..plain },
@@ -98,8 +99,10 @@ impl Case {
         let mut rows = Vec::new();
         for app in 0..APPS {
             let seconds = random.random_range(5.0..40.0);
+            let room = random.random_ratio(1, 8).then(|| Cores(random.random_range(2..=8)));
+            let peak_memory = random.random_ratio(1, 6).then_some(Bytes::gibibytes(10));
             rows.extend([
-                row(app, 1, seconds),
+                Measurement { room, peak_memory, ..row(app, 1, seconds) },
                 row(app, 4, seconds / random.random_range(0.8..12.0)),
             ]);
         }
@@ -113,20 +116,27 @@ impl Case {
             let mut particulars = Particulars::default();
             (job.fingerprint, job.may_stretch) = (Fingerprint(index.into()), random.random());
             job.work = Some(random.random_range(0.3..2.0));
+            if random.random_ratio(1, 5) {
+                job.memory = Some(Bytes::gibibytes(*[6, 64, 100].choose(random).unwrap()));
+            }
+            if random.random_ratio(1, 8) {
+                job.arrival = Seconds(random.random_range(0.0..60.0));
+            }
             match random.random_range(0..12) {
                 0 | 1 => job.fix_width(Cores(*[1, 2, 4, 7].choose(random).unwrap())),
-                2 | 3 => job.memory = Some(Bytes::gibibytes(*[6, 64, 100].choose(random).unwrap())),
+                2 => job.retries = 1,
                 4 | 5 => particulars.checkpointing = Some(Checkpointing::default()),
-                6 => job.arrival = Seconds(random.random_range(0.0..60.0)),
                 7 if index > 0 => job.after = vec![JobId(random.random_range(0..index))],
                 8 if allows(Feature::Spanning) && nodes.len() > 1 => {
                     job.fix_width(Cores(4));
-                    job.demand.nodes = NonZeroU32::new(2);
+                    (job.demand.nodes, job.memory) = (NonZeroU32::new(2), None);
                 }
                 9 if allows(Feature::Targets) => {
                     particulars.target = Some(Target { slowdown: Some(1.1), ..Target::default() })
                 }
-                10 if allows(Feature::Targets) && index > 0 => particulars.is_service = true,
+                10 if allows(Feature::Targets) && index > 0 => {
+                    (particulars.is_service, job.memory) = (true, None)
+                }
                 _ => {}
             }
             if particulars != Particulars::default() {
@@ -189,9 +199,18 @@ impl Case {
             .actions
     }
 
-    /// Services may leave a job no place, and it is then reported as skipped. All others succeed.
+    /// Only services may leave a job no place, and it is then refused with the gate's reason. A service
+    /// that was never needed is skipped, as is what comes after a skipped job. All others succeed.
     fn check_verdicts(&self, actions: &[(Seconds, Action)], context: &str) {
         let has_services = self.jobs.values().any(Job::is_service);
+        let mut excused = BTreeSet::new();
+        for (_, action) in actions {
+            if let &Action::Refuse { job, why } = action {
+                let has_reason = why.is_some() || self.jobs[job].spans_nodes();
+                assert!(has_services && has_reason, "{action:?} in {context}");
+                excused.insert(job);
+            }
+        }
         for job in self.jobs.ids() {
             let verdict = |(_, action): &(Seconds, Action)| match *action {
                 Action::Conclude { status, retry: false, .. } | Action::Drop { status, .. } => {
@@ -201,10 +220,11 @@ impl Case {
             };
             let verdicts = Vec::from_iter(actions.iter().filter_map(verdict));
             assert_eq!(verdicts.len(), 1, "{job:?} in {context}");
-            assert!(
-                has_services || verdicts == [Status::Succeeded],
-                "{job:?} in {context}: {verdicts:?}"
-            );
+            if self.jobs[job].after.iter().any(|earlier| excused.contains(earlier)) {
+                excused.insert(job);
+            }
+            let is_excused = excused.contains(&job) || self.jobs[job].is_service();
+            assert!(is_excused || verdicts == [Status::Succeeded], "{job:?} in {context}");
         }
     }
 
@@ -252,6 +272,69 @@ fn a_job_goes_only_to_a_node_that_has_its_memory() {
     }
 }
 
+fn service(gibibytes: u64) -> Job {
+    let particulars = Some(Arc::new(Particulars { is_service: true, ..Particulars::default() }));
+    Job { particulars, memory: Some(Bytes::gibibytes(gibibytes)), ..job(1) }
+}
+
+fn settings_with_services() -> impl Iterator<Item = Settings> {
+    let allows = |kind: DisciplineKind| kind.support(Feature::Targets) == Support::Yes;
+    let all = all_settings().into_iter().filter(|settings| !settings.exclusive);
+    all.filter(move |settings| DisciplineKind::named_by(settings).all(allows))
+}
+
+#[test]
+fn a_job_takes_the_cores_that_a_service_leaves_though_it_would_like_more() {
+    let rows = vec![Measurement { room: Some(Cores(2)), ..row(0, 1, 10.0) }];
+    let crowding = Case::new(vec![service(1), job(0), job(2)], vec![node(2, 8)], rows);
+    let large = Job { memory: Some(Bytes::gibibytes(64)), ..job(0) };
+    let rows = vec![row(0, 1, 40.0), row(0, 4, 10.0)];
+    let wide = Case::new(vec![service(1), large, job(2)], vec![node(4, 128), node(4, 8)], rows);
+    for settings in settings_with_services() {
+        assert_eq!(
+            [&crowding, &wide].map(|case| case.starts(settings).len()),
+            [3; 2],
+            "{settings:?}"
+        );
+    }
+}
+
+#[test]
+fn services_keep_their_memory_from_a_job_that_another_node_can_hold() {
+    let work = Job { memory: Some(Bytes::gibibytes(7)), ..job(0) };
+    let nodes = vec![node(4, 8), node(4, 128)];
+    let case = Case::new(vec![service(6), service(6), work], nodes, vec![row(0, 1, 10.0)]);
+    for settings in settings_with_services() {
+        let starts = case.starts(settings);
+        let on_small = starts.iter().filter(|&&(_, node, ..)| node == NodeId(0)).count();
+        assert!(starts.len() == 3 && on_small <= 1, "{settings:?}: {starts:?}");
+    }
+}
+
+#[test]
+fn a_service_starts_while_all_slots_are_taken() {
+    let late = Job { arrival: Seconds(1.0), ..service(1) };
+    let work = Job { widths: Widths::exactly(Cores::ONE), ..job(0) };
+    let case = Case::new(vec![work, late], vec![node(4, 8)], vec![row(0, 1, 10.0)]);
+    for line in [None, Some(Passing::Never)] {
+        let starts = case.starts(Settings { slots: Some(1), line, ..Settings::default() });
+        assert_eq!(Vec::from_iter(starts.iter().map(|&(_, _, at, _)| at.0)), [0.0, 1.0]);
+    }
+}
+
+#[test]
+fn only_the_job_that_has_no_place_is_given_up_and_it_says_why() {
+    let rows = vec![row(0, 1, 10.0), row(1, 1, 10.0), row(2, 1, 10.0), clash(0, 1)];
+    let first = Job { after: vec![JobId(0)], ..job(0) };
+    let second = Job { after: vec![JobId(0)], ..job(2) };
+    let case = Case::new(vec![service(1), first, second], vec![node(4, 8)], rows);
+    for settings in settings_with_services() {
+        let refusal = Action::Refuse { job: JobId(1), why: Some(Blocked::Clash(AppId(1))) };
+        assert!(case.planned(settings).iter().any(|(_, action)| *action == refusal));
+        assert_eq!(case.starts(settings).len(), 2, "{settings:?}");
+    }
+}
+
 #[test]
 fn a_pair_that_cannot_share_a_node_never_does() {
     let rows = vec![row(0, 1, 10.0), row(1, 1, 10.0), clash(0, 1)];
@@ -277,10 +360,11 @@ fn a_job_that_spans_nodes_leaves_the_plan_on_for_the_others() {
 }
 
 #[test]
-fn a_guess_at_its_memory_does_not_keep_a_spanning_job_off_a_small_node() {
+fn neither_a_guess_at_its_memory_nor_its_threads_keep_a_spanning_job_off_a_small_node() {
     let mut spanning = Job { widths: Widths::exactly(Cores(4)), ..job(0) };
     spanning.demand.nodes = NonZeroU32::new(2);
-    let case = Case::new(vec![spanning], vec![node(8, 128), node(3, 8)], vec![row(0, 4, 1.0)]);
+    let rows = vec![Measurement { room: Some(Cores(7)), ..row(0, 1, 4.0) }];
+    let case = Case::new(vec![spanning], vec![node(8, 128), node(3, 8)], rows);
     for line in [None, Some(Passing::Conservative)] {
         assert_eq!(case.starts(Settings { line, ..all_settings()[0] }).len(), 1);
     }

@@ -15,8 +15,8 @@ use std::collections::BTreeSet;
 use self::list::List;
 use self::packs::CachePacks;
 use super::planner::Planner;
-use crate::model::{JobId, OrderReason, Seconds};
-use crate::scheduler::state::{Blocked, Proposal, State};
+use crate::model::{Blocked, JobId, OrderReason, Seconds};
+use crate::scheduler::state::{Proposal, State};
 
 #[derive(Default)]
 pub struct Planned {

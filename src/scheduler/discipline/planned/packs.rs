@@ -53,7 +53,7 @@ fn seating(state: &State) -> Seating<'_> {
     Seating(Divider { state, has_packs_ahead: true })
 }
 
-/// The last is the first to run.
+/// Cuts the ready jobs into packs, if those end sooner than the list. The next to run comes last.
 fn form_packs(state: &State, listed_length: Seconds) -> Option<Vec<Vec<JobId>>> {
     let (queue, summary, settings) = (state.queue(), state.summary(), state.settings());
     let count = queue.ready().len();
@@ -74,7 +74,7 @@ fn form_packs(state: &State, listed_length: Seconds) -> Option<Vec<Vec<JobId>>> 
         return None;
     }
     let sites = summary.sites.for_jobs(count);
-    let turns: Vec<Vec<JobId>> = match sites {
+    let in_turn: Vec<Vec<JobId>> = match sites {
         [site] => {
             let supply = (state.free_on(site), state.cache_of(site));
             let (indices, _) = seating(state).0.pose(site.node, &jobs, Some(site), supply, packs);
@@ -83,9 +83,10 @@ fn form_packs(state: &State, listed_length: Seconds) -> Option<Vec<Vec<JobId>>> 
         }
         _ => vec![jobs.clone()],
     };
-    let length: Seconds = turns.iter().map(|pack| length_of(state, pack)).sum();
-    let at_once = if turns.len() == 1 { length } else { length_of(state, &jobs) };
-    let (turns, length) = if at_once <= length { (vec![jobs], at_once) } else { (turns, length) };
+    let length: Seconds = in_turn.iter().map(|pack| length_of(state, pack)).sum();
+    let at_once = if in_turn.len() == 1 { length } else { length_of(state, &jobs) };
+    let (in_turn, length) =
+        if at_once <= length { (vec![jobs], at_once) } else { (in_turn, length) };
 
     // The list's length is only an estimate when the cache matters, so it must win clearly
     // against a partition that is known to work.
@@ -95,10 +96,10 @@ fn form_packs(state: &State, listed_length: Seconds) -> Option<Vec<Vec<JobId>>> 
         (true, true) if sites.len() == 1 => f64::INFINITY,
         (true, true) => 1.1,
     };
-    (length < listed_length * margin).then_some(turns)
+    (length < listed_length * margin).then_some(in_turn)
 }
 
-/// It is endless if the jobs cannot all start at once.
+/// How long a pack of these jobs takes, which is for ever if they cannot all start at once.
 fn length_of(state: &State, jobs: &[JobId]) -> Seconds {
     let groups = seating(state).propose(jobs);
     if groups.iter().map(Group::len).sum::<usize>() < jobs.len() {

@@ -50,7 +50,8 @@ pub(super) fn start_placed(state: &mut State, kept_apart: &mut KeptApart) -> boo
         .filter_map(|(&(job, width, _), seat)| Some((job, width, sites[seat?.site].clone())));
     let mut settled = 0;
     for (job, width, site) in Vec::from_iter(seated) {
-        // It waits for that neighbour to end. The list would put it on any machine, however slow.
+        // A job that is unwelcome at its seat waits for its neighbours there to end.
+        // The list would put it on any machine, however slow.
         if !state.is_welcome(job, site.node, width) {
             settled += 1;
         } else if width <= state.free_on(&site) {

@@ -6,12 +6,12 @@
 use std::collections::BTreeMap;
 
 use crate::model::{
-    AppId, Bytes, Cores, DenseId, Interference, JobId, MachineId, NodeId, OrderReason,
+    AppId, Blocked, Bytes, Cores, DenseId, Interference, JobId, MachineId, NodeId, OrderReason,
 };
 use crate::policy::pair::matching::{Bandwidths, Method, Penalties, Problem, solve};
 use crate::scheduler::discipline::LOOKAHEAD;
 use crate::scheduler::discipline::seating::{Group, Seating};
-use crate::scheduler::state::{Blocked, State};
+use crate::scheduler::state::State;
 
 /// How many jobs beyond those that can start take part in a round.
 const SPECTATORS: usize = 30;
