@@ -1,5 +1,7 @@
 //! Decides what `--resume` leaves out: the jobs that have succeeded, and that nothing has outdated since.
 
+use std::sync::Arc;
+
 use crate::formats::batch::{Batch, Change, Stamper};
 use crate::model::{Cores, Exit, Fingerprint, IdVec, Job, JobId, Status};
 use crate::report::words;
@@ -16,6 +18,8 @@ enum Cause {
     OlderThan(JobId),
     OtherPrerequisites,
     Files(Change),
+    /// Another job has written one of its files since, in this run.
+    Overwritten(Arc<str>),
     /// Its output has yet to be delivered, and its log is gone.
     OutputLost,
     Service,
@@ -120,6 +124,9 @@ impl Resumption {
         {
             return Some(Cause::OtherPrerequisites);
         }
+        if let Some(later) = self.history.overwriter(run, there) {
+            return Some(Cause::Overwritten(later.into()));
+        }
         let (width, stamps) = (run.width(there).unwrap_or(Cores::ONE), run.stamps(there));
         let change = match unfinished {
             Some(_) => stamper.changed_input(spec, width, &stamps),
@@ -165,6 +172,9 @@ impl Resumption {
             }
             Cause::OtherPrerequisites => "it comes after other jobs than before".to_owned(),
             Cause::Files(change) => words::change(change),
+            Cause::Overwritten(run) => {
+                format!("another job has written its output since, in run {run}")
+            }
             Cause::OutputLost => "its output was not delivered, and its log is gone".to_owned(),
             Cause::Service => "it is a service, which other jobs may need".to_owned(),
         })

@@ -177,6 +177,7 @@ fn enrol(
                 .then(|| checkpoints.unwrap_or_else(fresh)),
             prerequisites: setup.resumption.prerequisites[id],
             carried,
+            writes: batch.specs[id].written_files().into(),
         }
     };
     let header = Header {

@@ -42,7 +42,9 @@ pub fn spawn_thread<Output: Send + 'static>(
     work: impl FnOnce() -> Output + Send + 'static,
 ) -> io::Result<JoinHandle<Output>> {
     thread::Builder::new().spawn(work).map_err(|error| {
-        let message = format!("cannot start a thread: {error}\n  help: {MORE_PROCESSES}");
+        // The kernel gives the same error when there is no address space for a stack.
+        let also = getrlimit(Resource::As).current.map_or("", |_| "raise `ulimit -v`; or ");
+        let message = format!("cannot start a thread: {error}\n  help: {also}{MORE_PROCESSES}");
         io::Error::new(error.kind(), message)
     })
 }

@@ -160,3 +160,61 @@ fn no_message_passes_on_a_terminal_escape() {
         assert!(!text.contains(|letter: char| letter.is_control() && letter != '\n'), "{text:?}");
     }
 }
+
+#[test]
+fn a_value_runs_by_no_route_that_bash_has_into_arithmetic() {
+    let user = User::new();
+    for (code, value) in [
+        (r#"f() { for x in "$@"; do echo $((x)); done; }; f {}"#, "a"),
+        ("f() { shift; echo $(($1)); }; f a {}", "a"),
+        ("echo {} | while read; do echo $((REPLY + 1)); done", "a"),
+        ("read n < <(echo {}); echo $((n))", "a"),
+        ("f() { echo {}; }; echo $(( $(f) ))", "a"),
+        ("[[ {} =~ (.*) ]]; echo $((BASH_REMATCH[1]))", "a"),
+        ("mapfile -t a <<< {}; echo $((a[0]))", "a"),
+        ("getopts a: o -a {}; echo $((OPTARG))", "a"),
+        (": {}; echo $((_))", "a"),
+        (r#"declare -a "a=({})""#, "a"),
+        ("printf {} x", "-va"),
+        ("c[{}]=1; declare -A c", "a"),
+        ("false && declare -A c; c[{}]=1", "a"),
+    ] {
+        let finished = user.run(&["--", code, ":::", &format!("{value}[$(touch ran)]")]);
+        assert!(!user.has("ran"), "{code}");
+        finished.exits(2).says("could run");
+    }
+    user.run(&["n={}; eval echo $n", ":::", "a;b"]).says("a second shell");
+}
+
+#[test]
+fn pipelines_with_early_readers_print_what_they_print_in_bash() {
+    let user = User::new();
+    user.write("tool", "#!/bin/sh\ntrap '' PIPE; seq 300000 2>/dev/null || exit 2\n");
+    user.shell("chmod +x tool; seq 300000 | gzip > pipefail.gz").exits(0);
+    for code in [
+        "./tool | grep -q 5 && echo found || echo absent",
+        "./tool | head -1",
+        "for i in 1; do ./tool; done | sed s/1/2/ | head -1",
+        "gzip -dc pipefail.gz | grep -q 5 && echo found || echo absent",
+        "if diff <(echo a) <(echo b) | grep -Eq b; then echo changed; else echo same; fi",
+    ] {
+        let in_bash = user.program("bash").args(["-c", code]).output().unwrap().stdout;
+        assert_eq!(user.run(&[":::", code]).exits(0).output.as_bytes(), in_bash, "{code}");
+    }
+    user.run(&[":::", "false | head -1"]).exits(1);
+}
+
+#[test]
+fn a_job_that_opens_its_own_output_by_name_loses_none_of_it() {
+    let user = User::new();
+    let code = "echo header; echo {} > /dev/stdout; echo one >&2; echo two > /dev/stderr; exit 3";
+    let finished = user.run(&[code, ":::", "x"]).exits(1).says("one\ntwo\n").says("status 3");
+    assert_eq!(finished.output, "header\nx\n");
+}
+
+#[test]
+fn a_script_whose_interpreter_is_missing_is_not_called_missing_itself() {
+    let user = User::new();
+    user.write("script", "#!/bin/sh\r\ntrue\r\n");
+    user.shell("chmod +x script; $CORUN run ::: ./script").exits(1).says("its interpreter");
+}

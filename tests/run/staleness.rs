@@ -242,3 +242,28 @@ fn a_barrier_between_two_large_groups_is_resumed_in_little_memory() {
         user.shell("ulimit -d 150000; $CORUN plan --resume --json jobs.toml").exits(0).json();
     assert_eq!(plan["jobs"].as_array().unwrap().len(), 10_001);
 }
+
+#[test]
+fn a_job_runs_again_once_another_has_written_its_file() {
+    for command in [
+        "'echo {} > out' ::: $v",
+        "--outputs out 'echo {} | tee out' ::: $v",
+        "\"echo $v {} > ./out\" ::: ''",
+    ] {
+        let user = User::new();
+        user.shell(&format!("for v in A B A; do $CORUN run --resume {command}; done")).exits(0);
+        assert_eq!(user.read("out").trim(), "A", "{command}");
+        user.shell(&format!("v=A; $CORUN run --resume {command}")).exits(0).says("1 done earlier");
+    }
+}
+
+#[test]
+fn an_input_that_lies_among_the_outputs_still_counts() {
+    let user = User::new();
+    let run = "$CORUN run --resume --inputs {}/reads --outputs {} 'cp {}/reads {}/result' ::: one";
+    user.shell(&format!("mkdir one; echo 1 > one/reads; {run}; {run}"))
+        .exits(0)
+        .says("1 done earlier");
+    user.shell(&format!("echo 2 > one/reads; {run}")).exits(0);
+    assert_eq!(user.read("one/result"), "2\n");
+}

@@ -5,7 +5,7 @@
 //! `app`, `parallelism`, `spinning` and `input_size` can infer what the user left out. `spec` makes the
 //! process, with its `variables` and those of its `parts`. `template` fills in values, which `shell` and
 //! `quoting` keep text. `lookalikes` and `warnings` find slips. `paths` finds the files that a job says
-//! it reads and writes, and `stamps` tells whether they have changed.
+//! it reads and writes, `written` adds its redirections, and `stamps` tells whether they have changed.
 
 mod app;
 mod arguments;
@@ -33,6 +33,7 @@ mod shell;
 mod spec;
 mod spinning;
 mod stamps;
+mod streams;
 mod surroundings;
 pub mod synthetic;
 mod target;
@@ -42,6 +43,7 @@ mod tests;
 mod values;
 pub mod variables;
 mod warnings;
+mod written;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsString;

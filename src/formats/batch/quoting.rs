@@ -24,6 +24,11 @@ pub fn is_plain(value: &[u8]) -> bool {
     value.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_-./+:@".contains(byte))
 }
 
+/// Whether it has the form that arithmetic would run, as in `a[$(command)]`.
+pub fn has_command_in_subscript(value: &[u8]) -> bool {
+    value.iter().skip_while(|&&byte| byte != b'[').any(|byte| b"$`".contains(byte))
+}
+
 /// Whether a second reading of it by the shell could run a command, or end a quotation.
 pub fn could_run(value: &[u8]) -> bool {
     value.iter().any(|byte| b"$`()[]<>;&|'\"\\\n".contains(byte))

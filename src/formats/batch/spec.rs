@@ -14,6 +14,7 @@ use super::parallelism::{Parallelism, WidthUnit};
 use super::parts::Parts;
 use super::quoting::Quoting;
 use super::script::Script;
+use super::streams::guard_logs;
 use super::surroundings::Surroundings;
 use super::template::{CORES_MARK, Setting, Template, Values};
 use super::{counts, shell, synthetic, variables};
@@ -214,6 +215,8 @@ impl JobSpec {
             }
             _ => words.into_iter().map(OsString::from_vec).collect(),
         };
+        // A checkpoint's signal has to reach the job's own first process.
+        let arguments = if self.takes_checkpoints() { arguments } else { guard_logs(arguments) };
         let checkpoint = self
             .checkpoint_order(cores.as_bytes(), folder.as_ref().unwrap_or(&surroundings.folder));
         let folder = folder.map(OsString::from);

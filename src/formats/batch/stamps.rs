@@ -28,6 +28,9 @@ pub struct Stamps {
     /// For each pattern, its hash and how many matches it had when the job succeeded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outputs: Vec<(Fingerprint, usize)>,
+    /// A hash of the files that were both its inputs and its outputs when it succeeded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rewritten: Option<Fingerprint>,
 }
 
 /// How a job's files differ from its [`Stamps`].
@@ -61,9 +64,29 @@ impl Stamper {
         spec.inputs(width).iter().map(|pattern| self.stamp(pattern, spec, width)).collect()
     }
 
-    pub fn count_outputs(&mut self, spec: &JobSpec, width: Cores) -> Vec<(Fingerprint, usize)> {
+    /// What a job that has just succeeded leaves. `inputs` are those that it started with.
+    pub fn stamp_outputs(
+        &mut self,
+        spec: &JobSpec,
+        width: Cores,
+        inputs: Vec<Fingerprint>,
+    ) -> Stamps {
         let count = |pattern: &PathPattern| (pattern.fingerprint(), self.matches(pattern).len());
-        spec.outputs(width).iter().map(count).collect()
+        let outputs = spec.outputs(width).iter().map(count).collect();
+        let rewritten = self.rewritten(spec, width).map(|(hash, _)| hash);
+        Stamps { inputs, outputs, rewritten }
+    }
+
+    /// A hash of the job's inputs that are among its outputs, and the first pattern that has any.
+    fn rewritten(&mut self, spec: &JobSpec, width: Cores) -> Option<(Fingerprint, PathPattern)> {
+        if spec.outputs(width).is_empty() {
+            return None;
+        }
+        let parts = spec.inputs(width).into_iter().map(|it| (self.sums(&it, spec, width).1, it));
+        let (sum, first) = parts
+            .filter(|&(own, _)| own != 0)
+            .reduce(|(sum, first), (own, _)| (sum.wrapping_add(own), first))?;
+        Some((Fingerprint(sum), first))
     }
 
     /// An input that had no files when the job started, which a slip in its pattern would explain.
@@ -89,12 +112,22 @@ impl Stamper {
                 let counted = then.outputs.iter().find(|(hash, _)| *hash == pattern.fingerprint());
                 self.matches(pattern).len() < counted.map_or(1, |&(_, count)| count.max(1))
             });
-            missing.map(|pattern| Change::Output(pattern.into()))
+            missing.map(|pattern| Change::Output(pattern.into())).or_else(|| {
+                let (hash, pattern) = self.rewritten(spec, width)?;
+                (then.rewritten != Some(hash)).then(|| Change::Input(pattern.into()))
+            })
         })
     }
 
     /// The job's own outputs are left out, or a job that writes among its inputs would never be up to date.
+    /// Those are stamped when it ends.
     fn stamp(&mut self, pattern: &PathPattern, spec: &JobSpec, width: Cores) -> Fingerprint {
+        let (all, own) = self.sums(pattern, spec, width);
+        Fingerprint(all.wrapping_sub(own))
+    }
+
+    /// The sums of the hashes of all files of an input, and of those that are the job's outputs too.
+    fn sums(&mut self, pattern: &PathPattern, spec: &JobSpec, width: Cores) -> (u64, u64) {
         let mut outputs = Vec::new();
         spec.outputs(width).iter().for_each(|own| outputs.extend_from_slice(self.matches(own)));
         let Hashes { of_files, sum } = cached(&mut self.inputs, pattern, || {
@@ -106,7 +139,7 @@ impl Stamper {
         let own = BTreeSet::from_iter(outputs.iter().flat_map(|output| {
             of_files.range(output.clone()..).take_while(move |(path, _)| path.starts_with(output))
         }));
-        Fingerprint(own.into_iter().map(|(_, &hash)| hash).fold(*sum, u64::wrapping_sub))
+        (*sum, own.into_iter().map(|(_, &hash)| hash).fold(0, u64::wrapping_add))
     }
 
     fn matches(&mut self, pattern: &PathPattern) -> &[PathBuf] {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::lookalikes::{Doubt, Search};
-use super::quoting::{Quoting, could_run, is_plain};
+use super::quoting::{Quoting, could_run, has_command_in_subscript, is_plain};
 use super::shell::{Extent, Parsed, Place, Rereading};
 
 /// An argument or a sweep's value. It is shared by the jobs that use it, and need not be UTF-8.
@@ -191,6 +191,10 @@ impl Template {
                          as a variable's name or in a trap",
                         "use it as text: put it in a variable, as in `key={}`, and write \"$key\" in \
                          a trap, or in the subscript of an array that has `declare -A`",
+                    ),
+                    (_, Rereading::Perhaps) if has_command_in_subscript(value) => (
+                        "could run as code if it reached the arithmetic or a subscript in this command",
+                        "rename it, or move the arithmetic to a script that does not get this value",
                     ),
                     (Quoting::Fragile, _) if !is_plain(value) => (
                         "cannot be quoted inside backticks, ${...}, $'...', arithmetic, a comment or \

@@ -65,6 +65,14 @@ pub fn launch(
     };
     let home = Path::new(folder.as_deref().unwrap_or_default());
     let program = locate_program(&arguments[0], command.variable("PATH"), home);
-    let launched = program.ok_or(io::ErrorKind::NotFound.into()).and_then(spawn);
-    launched.map_err(|error| Refusal::new(arguments[0].display(), &error))
+    let (name, exists) = (arguments[0].display(), program.iter().any(|it| home.join(it).is_file()));
+    program.ok_or(io::ErrorKind::NotFound.into()).and_then(spawn).map_err(|error| {
+        let mut refusal = Refusal::new(&name, &error);
+        if exists && error.kind() == io::ErrorKind::NotFound {
+            refusal.message = format!(
+                "{name}: its interpreter was not found; check its #! line, which must not end in CRLF"
+            );
+        }
+        refusal
+    })
 }

@@ -124,9 +124,10 @@ impl BatchRun<'_> {
                 attempt: AttemptId { job, .. }, status: Status::Succeeded, ..
             } => {
                 let width = self.ledger.width(job).unwrap_or(Cores::ONE);
-                let outputs = Stamper::default().count_outputs(&self.specs[job], width);
-                if !outputs.is_empty() {
-                    evidence.stamps = Stamps { outputs, ..self.ledger.stamps(job) };
+                let inputs = self.ledger.stamps(job).inputs;
+                let stamps = Stamper::default().stamp_outputs(&self.specs[job], width, inputs);
+                if !stamps.outputs.is_empty() {
+                    evidence.stamps = stamps;
                 }
             }
             // No agent is left to say how much it wrote.

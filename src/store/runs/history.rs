@@ -28,6 +28,8 @@ pub struct History {
     pub runs: Vec<Ledger>,
     /// The run that last listed each job, and the job's id there.
     listings: HashMap<Fingerprint, (usize, JobId)>,
+    /// For each file that a job outside the batch has written, the newest run in which one did.
+    overwritten: HashMap<Fingerprint, String>,
     /// What is wrong with each damaged run that may have had these jobs.
     pub damage: Vec<String>,
 }
@@ -35,7 +37,7 @@ pub struct History {
 impl History {
     pub fn of_run(run: Ledger) -> Self {
         let listings = run.roster.jobs.iter().map(|(id, job)| (job.fingerprint, (0, id))).collect();
-        Self { runs: vec![run], listings, damage: Vec::new() }
+        Self { runs: vec![run], listings, ..Self::default() }
     }
 
     /// The last run of the same jobs is the newest from this folder that has any of them. One from the
@@ -56,12 +58,12 @@ impl History {
         candidates.sort_by_key(|(header, _)| header.source != search.source);
 
         let mut history = Self::default();
-        for (header, folder) in candidates {
+        for (header, folder) in &candidates {
             let is_own = header.source == search.source;
             if history.runs.first().is_some_and(|last| last.roster.header.source != header.source) {
                 continue;
             }
-            let run = match read(&folder) {
+            let run = match read(folder) {
                 Ok(run) => run,
                 Err(_) if !is_own && history.runs.is_empty() => continue,
                 Err(error) if error.is::<LaterFormat>() => return Err(error),
@@ -93,10 +95,35 @@ impl History {
             }
         }
         let oldest = history.runs.last().map(|run| run.roster.id());
+        if history.runs.iter().any(|run| run.roster.jobs.values().any(|job| !job.writes.is_empty()))
+        {
+            let folders = candidates.iter().map(|(_, folder)| folder);
+            for folder in folders.filter(|folder| Some(id(folder)) > oldest) {
+                read(folder).iter().for_each(|run| history.note_writes(run, search.known));
+            }
+        }
         nameless.retain(|folder| oldest.as_ref().is_some_and(|oldest| id(folder) > *oldest));
         let errors = nameless.iter().filter_map(|folder| read(folder).err());
         history.damage.extend(errors.map(|error| format!("{error:#}")));
         Ok(history)
+    }
+
+    fn note_writes(&mut self, run: &Ledger, known: &HashSet<Fingerprint>) {
+        for (job, listing) in run.roster.jobs.iter() {
+            if run.jobs[job].attempts == 0 || known.contains(&listing.fingerprint) {
+                continue;
+            }
+            for &file in &listing.writes {
+                let newest = self.overwritten.entry(file).or_default();
+                *newest = run.roster.id().max(std::mem::take(newest));
+            }
+        }
+    }
+
+    /// A later run in which another job wrote one of the files that this job of `run` writes.
+    pub fn overwriter(&self, run: &Ledger, job: JobId) -> Option<&str> {
+        let runs = run.roster.jobs[job].writes.iter().filter_map(|file| self.overwritten.get(file));
+        runs.map(String::as_str).find(|&later| later > run.origin(job))
     }
 
     /// The run that last listed a job, and the job's id there.

@@ -67,6 +67,9 @@ pub struct Listing {
     pub prerequisites: Option<Fingerprint>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub carried: Option<Box<Carried>>,
+    /// Hashes of the files that it is known to write.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub writes: Box<[Fingerprint]>,
 }
 
 /// What a job brings along from earlier runs, if it succeeded there or goes on from a checkpoint.

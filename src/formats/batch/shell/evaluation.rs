@@ -4,10 +4,13 @@
 //! subscript may have a command, as in `a[$(command)]`. A variable that arithmetic names is
 //! arithmetic too, so whatever is assigned to it counts. The arguments of functions count as
 //! assignments to `$1` and so on, whichever function reads those.
+//!
+//! Bash has too many routes into a variable to follow them all: `$REPLY`, `$_`, `BASH_REMATCH` and so
+//! on. So in code that evaluates any variable, all other text is perhaps read again too.
 
 use std::collections::BTreeSet;
 
-use super::{Extent, Parsed, is_in_name, names, unquoted};
+use super::{Extent, Parsed, Place, is_in_name, names, unquoted};
 use crate::formats::batch::call::{SHELLS, is_among};
 use crate::formats::batch::script::{file_name, text};
 
@@ -20,6 +23,8 @@ const COMPARISONS: &str = "-eq -ne -lt -le -gt -ge";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rereading {
     Never,
+    /// The code evaluates some variable or output, which this may reach by a route that is not followed.
+    Perhaps,
     /// As code that the user hands on, as with `eval` and `sh -c`.
     Asked,
     /// As arithmetic, as a variable's name, or by a trap.
@@ -39,6 +44,8 @@ struct Findings<'code> {
     associative: BTreeSet<&'code [u8]>,
     /// Whatever is assigned to these is evaluated.
     variables: BTreeSet<&'code [u8]>,
+    /// An array that is taken to be associative may not be so when it is used.
+    is_in_doubt: bool,
 }
 
 impl Parsed {
@@ -60,8 +67,17 @@ impl Parsed {
                 found.hidden.extend(subscript.clone());
             }
         }
-        let mut rereadings = vec![Rereading::Never; code.len()];
-        for extent in &found.asked {
+        let is_open =
+            |extent: &Extent| code[extent.clone()].iter().any(|it| !b"0123456789 ".contains(it));
+        let is_in_doubt = found.is_in_doubt || found.hidden.iter().any(is_open);
+        let mut rereadings =
+            vec![if is_in_doubt { Rereading::Perhaps } else { Rereading::Never }; code.len()];
+        let expanded = found.asked.iter().flat_map(Extent::clone).filter(|&at| {
+            code[at] == b'$' && matches!(self.places[at], Place::Bare | Place::Double)
+        });
+        let expanded = BTreeSet::from_iter(expanded.filter_map(|at| names(&code[at..]).next()));
+        let handed_on = found.assignments.iter().filter(|(name, _)| expanded.contains(name));
+        for extent in found.asked.iter().chain(handed_on.map(|(_, value)| value)) {
             self.outside_substitutions(extent).for_each(|at| rereadings[at] = Rereading::Asked);
         }
         for extent in &found.literal {
@@ -128,6 +144,8 @@ impl<'code> Findings<'code> {
                 }
                 _ => false,
             };
+            // A value in the place of the format could itself begin with `-v`.
+            self.is_in_doubt |= program == "printf" && index == 1 && is_in_name(&code[word.start]);
             valued = own
                 .strip_prefix('-')
                 .and_then(|own| own.get(own.len().checked_sub(1)?..))
@@ -215,13 +233,18 @@ impl<'code> Findings<'code> {
         let named = &code[name.clone()];
         if flags.contains('A') {
             self.associative.insert(named);
+            let (before, after) = code.split_at(word.start);
+            self.is_in_doubt |= before.iter().any(|byte| b"[(&|{".contains(byte))
+                || names(before).any(|name| is_among(text(name), "then do case"))
+                || names(after).any(|name| name == b"unset");
         }
         if flags.contains(['i', 'n']) {
             self.variables.insert(named);
         }
         // A quoted value that begins with a parenthesis is parsed as the list of an array.
         let is_array = flags.contains(['a', 'A']) || arrays.contains(named);
-        if is_array && !code[value.clone()].starts_with(b"=(") {
+        let is_bare_list = is_in_name(&code[word.start]) && code[value.clone()].starts_with(b"=(");
+        if is_array && !is_bare_list {
             self.literal.push(value.clone());
         }
         // In `name[key=value]`, the first `=` is still in the subscript.

@@ -19,8 +19,11 @@ const AFTER_CATCHER: &str = " ); _corun=$?; [[ $_corun = 141 ]] || read -t 0 <&1
 /// These do not die of `SIGPIPE`, but report the closed pipe as an error of their own.
 const CATCHERS: &str = "python pypy node Rscript julia xargs";
 
-/// Code that names either of these sees to its pipelines itself.
-const OWN_HANDLING: [&str; 2] = ["pipefail", "PIPESTATUS"];
+/// `grep -q` asks a question, and what its writer ends with changes nothing about the answer.
+const AFTER_ANY: &str = " ); exit 0 )";
+
+/// Code that has one of these sees to its pipelines itself.
+const OWN_HANDLING: [&str; 3] = ["o pipefail", "$PIPESTATUS", "{PIPESTATUS"];
 
 /// `None` if `code` is to run as it is.
 pub fn forgive_early_readers(code: &[u8]) -> Option<Vec<u8>> {
@@ -30,8 +33,8 @@ pub fn forgive_early_readers(code: &[u8]) -> Option<Vec<u8>> {
     let parsed = Parsed::of(code);
     let mut insertions = Vec::new();
     for pipeline in &parsed.pipelines {
-        for stage in &pipeline.stages[..pipeline.stages.len() - 1] {
-            if let Some(after) = closing(code, stage) {
+        for (place, stage) in pipeline.stages[..pipeline.stages.len() - 1].iter().enumerate() {
+            if let Some(after) = closing(code, stage, &pipeline.stages[place + 1..]) {
                 insertions.extend([(stage.extent.start, BEFORE), (stage.extent.end, after)]);
             }
         }
@@ -40,15 +43,33 @@ pub fn forgive_early_readers(code: &[u8]) -> Option<Vec<u8>> {
 }
 
 /// `None` for a stage that reports on the shell itself, and would say something else in a subshell.
-fn closing(code: &[u8], stage: &Stage) -> Option<&'static str> {
-    let code = &code[stage.extent.clone()];
-    let reads_status = contains(code, "$?") || contains(code, "${?}");
-    if reads_status || matches!(names(code).next(), Some(b"jobs" | b"trap")) {
+fn closing(code: &[u8], stage: &Stage, readers: &[Stage]) -> Option<&'static str> {
+    let own = &code[stage.extent.clone()];
+    let reads_status = contains(own, "$?") || contains(own, "${?}");
+    if reads_status || matches!(names(own).next(), Some(b"jobs" | b"trap")) {
         return None;
     }
-    let script = Script::split(code);
-    let catches =
-        |call: Call| is_among(call.unversioned_name(), CATCHERS) || call.name().ends_with(".py");
-    let is_catcher = stage.is_simple && script.commands.first().map(Call::of).is_some_and(catches);
-    Some(if is_catcher { AFTER_CATCHER } else { AFTER })
+    let runs = |stage: &Stage, is_sought: fn(Call) -> bool| {
+        let script = Script::split(&code[stage.extent.clone()]);
+        stage.is_simple && script.commands.first().map(Call::of).is_some_and(is_sought)
+    };
+    if readers.last().is_some_and(|last| runs(last, is_quiet_grep)) {
+        return Some(AFTER_ANY);
+    }
+    // Before `head`, any program may be one that reports the closed pipe, as `tar` does.
+    let has_head = readers.iter().any(|reader| runs(reader, |call| call.name() == "head"));
+    Some(if has_head || runs(stage, is_catcher) { AFTER_CATCHER } else { AFTER })
+}
+
+fn is_catcher(call: Call) -> bool {
+    is_among(call.unversioned_name(), CATCHERS) || call.name().ends_with(".py")
+}
+
+fn is_quiet_grep(call: Call) -> bool {
+    let is_quiet = |word: &Vec<u8>| match &word[..] {
+        [b'-', b'-', long @ ..] => matches!(long, b"quiet" | b"silent"),
+        [b'-', letters @ ..] => letters.iter().take_while(|&&it| it != b'e').any(|&it| it == b'q'),
+        _ => false,
+    };
+    is_among(call.name(), "grep egrep fgrep rg") && call.arguments.iter().any(is_quiet)
 }
