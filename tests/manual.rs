@@ -93,6 +93,11 @@ fn the_guide_to_resuming_works() {
 }
 
 #[test]
+fn the_page_on_gpus_works() {
+    follow("docs/gpus.md", 5);
+}
+
+#[test]
 fn the_gnu_parallel_guide_works() {
     follow("docs/gnu-parallel.md", 10);
 }

@@ -14,12 +14,12 @@ use regex::bytes::{Regex, RegexBuilder};
 use super::{Input, Listener};
 use crate::formats::batch::{
     Batch, Request, Separators, Settings, StatedJob, Surroundings, WidthUnit, check_pattern,
-    is_job_file, is_separator,
+    is_job_file, is_separator, parse_gpus,
 };
 use crate::formats::progress::ProgressPattern;
 use crate::formats::quantity::{parse_bytes, parse_seconds, parse_widths};
 use crate::linux::machine::find_program;
-use crate::model::{Bytes, Seconds, Widths};
+use crate::model::{Bytes, Gpus, Seconds, Widths};
 use crate::report::words;
 
 const HEADING: &str = "Jobs (a job file's own keys take precedence)";
@@ -41,6 +41,15 @@ pub struct BatchArguments {
     /// Memory that each job needs, such as 4G
     #[arg(long, value_name = "SIZE", value_parser = parse_bytes, help_heading = HEADING)]
     memory: Option<Bytes>,
+    /// GPUs for each job, such as 1 or 0.5, named in CUDA_VISIBLE_DEVICES and {gpus}
+    #[arg(long, value_name = "N", value_parser = parse_gpus, help_heading = HEADING)]
+    gpus: Option<Gpus>,
+    /// There are so many of a resource, as in licence=3, or these, as in port=8001,8002
+    #[arg(long, value_name = "NAME=N", value_parser = parse_pair, help_heading = HEADING)]
+    resource: Vec<(String, String)>,
+    /// Each job holds one of a resource while it runs, or N of it; {NAME} says which
+    #[arg(long, value_name = "NAME[=N]", help_heading = HEADING)]
+    needs: Vec<String>,
     /// Start a failed job again, up to N times
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=1_000_000), help_heading = HEADING)]
     retries: Option<u32>,
@@ -159,6 +168,7 @@ impl BatchArguments {
             width_unit: self.parallelism,
             pipefail: self.no_pipefail.then_some(false),
             memory: self.memory,
+            gpus: self.gpus,
             timeout: self.timeout,
             retries: self.retries,
             workdir: self.workdir.clone(),
@@ -170,6 +180,17 @@ impl BatchArguments {
         };
         for (name, value) in &self.env {
             settings.set_variable(name, value).map_err(|problem| anyhow!("--env: {problem}"))?;
+        }
+        for (name, supply) in &self.resource {
+            if settings.resources.iter().any(|known| *known.name == **name) {
+                bail!("--resource: `{name}` is given twice\n  help: write {name}=a,b,c once");
+            }
+            settings
+                .declare_resource(name, supply)
+                .map_err(|problem| anyhow!("--resource: {problem}"))?;
+        }
+        for need in &self.needs {
+            settings.set_need(need).map_err(|problem| anyhow!("--needs: {problem}"))?;
         }
         for (name, list) in &self.sweep {
             if settings.sweep.iter().any(|(known, _)| known == name) {

@@ -126,6 +126,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
 
     let run = BatchRun {
         knowledge,
+        jobs: &batch.jobs,
         specs: &batch.specs,
         readiness: Readiness::new(&batch.jobs),
         context: StartContext { cluster: &cluster, is_slurm: setup.slurm.is_some() },
@@ -189,6 +190,10 @@ fn enrol(
             .map(|arrival| (arrival.node.name.clone(), arrival.cpus.clone()))
             .collect(),
         machines: cluster.nodes.values().map(|node| (node.machine.clone(), node.cores)).collect(),
+        gpus: match batch.jobs.values().any(|job| job.gpus().is_some()) {
+            true => cluster.nodes.values().map(|node| node.gpu_names.clone()).collect(),
+            false => Vec::new(),
+        },
         allocation: setup.slurm.as_ref().map(|slurm| slurm.job.clone()),
         delivers: arguments.echoing().is_some(),
         partial: setup.is_partial,

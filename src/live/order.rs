@@ -1,12 +1,14 @@
 //! From a job and its allocation to what its agent is told.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use super::Waiting;
 use super::protocol::StartOrder;
 use super::slurm::{Hosts, job_variables};
 use crate::formats::batch::{JobSpec, Setting};
-use crate::model::{Allocation, AttemptId, CacheShare, Cluster, Cores};
+use crate::linux::machine::gpus;
+use crate::model::{Allocation, AttemptId, CacheShare, Cluster, Cores, GpuNames, Job, Resource};
 
 /// Where jobs are started.
 #[derive(Clone, Copy)]
@@ -26,7 +28,7 @@ pub struct AttemptFiles {
 impl StartContext<'_> {
     pub fn order(
         self,
-        spec: &JobSpec,
+        (job, spec): (&Job, &JobSpec),
         attempt: AttemptId,
         allocation: &Allocation,
         files: AttemptFiles,
@@ -46,6 +48,17 @@ impl StartContext<'_> {
             hostfiles.push((hostfile.into(), hosts.file()));
             hostfiles.push((rotation.into(), hosts.rotation()));
         }
+        let needs = job.particulars.as_ref().map(|stated| &stated.needs);
+        for (resource, _) in needs.iter().flat_map(|needs| &needs.resources) {
+            let units = unit_names(resource, allocation).into();
+            settings.push((Setting::Resource(resource.name.clone()), units));
+        }
+        let mut gpu_variables = Vec::new();
+        if needs.is_some_and(|needs| needs.gpus.is_some()) {
+            let names = &self.cluster.nodes[allocation.node].gpu_names;
+            settings.push((Setting::Gpus, names.of(allocation.gpus()).join(",").into()));
+            gpu_variables = visible_devices(names, allocation.gpus());
+        }
         let mut command = match settings.is_empty() {
             true => spec.command(allocation.width),
             false => spec.with(settings).command(allocation.width),
@@ -54,6 +67,7 @@ impl StartContext<'_> {
             // The job's own `env` comes later, and so prevails.
             command.environment.splice(..0, job_variables(&hosts(), rotation.as_deref()));
         }
+        command.environment.splice(..0, gpu_variables);
         if is_stretched(allocation) {
             let variables = Waiting::when_stretched().variables(|name| command.variable(name));
             command.environment.extend(variables);
@@ -68,6 +82,23 @@ impl StartContext<'_> {
             log: log.into(),
         }
     }
+}
+
+fn unit_names(resource: &Resource, allocation: &Allocation) -> String {
+    let held = allocation.equipment.iter().flat_map(|equipment| &equipment.units);
+    let held = held.filter(|&&(id, _)| id == resource.id);
+    Vec::from_iter(held.map(|&(_, unit)| resource.units[unit as usize].as_str())).join(",")
+}
+
+/// The variables that hide all other GPUs from a job.
+fn visible_devices(names: &GpuNames, devices: &[u32]) -> Vec<(OsString, OsString)> {
+    let (mut list, mut variables) = (names.of(devices), Vec::new());
+    if names.are_of_rocr {
+        variables.push((gpus::ROCR.into(), list.join(",").into()));
+        list = (0..devices.len()).map(|position| position.to_string()).collect();
+    }
+    variables.extend([gpus::CUDA, gpus::HIP].map(|name| (name.into(), list.join(",").into())));
+    variables
 }
 
 /// A job that holds no cores mostly sleeps, or takes turns under a rule of its own.
@@ -100,7 +131,14 @@ mod tests {
                 AttemptFiles { mark: String::new(), log: PathBuf::new(), checkpoints: None };
             let attempt = AttemptId { job: JobId(0), number: 1 };
             let context = StartContext { cluster: &cluster, is_slurm: false };
-            context.order(&batch.specs[attempt.job], attempt, &allocation, files).command
+            context
+                .order(
+                    (&batch.jobs[attempt.job], &batch.specs[attempt.job]),
+                    attempt,
+                    &allocation,
+                    files,
+                )
+                .command
         };
         let (stretched, whole) = (command(2), command(8));
         assert_eq!(command(0), whole);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CacheShare, Cores, CpuSet, NodeId};
+use super::{CacheShare, Cores, CpuSet, Equipment, NodeId};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Allocation {
@@ -28,6 +28,9 @@ pub struct Allocation {
     /// The part of the time in which it may run, while it is held back for another job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub duty: Option<f64>,
+    /// It is chosen when the attempt starts, and stays the same until it ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub equipment: Option<Box<Equipment>>,
     /// The real number of cores that it has in place of `held`, where theory divides them so.
     #[serde(skip)]
     pub portion: Option<f64>,
@@ -47,6 +50,7 @@ impl Allocation {
             further: shares.collect(),
             cache: None,
             duty: None,
+            equipment: None,
             portion: None,
         }
     }
@@ -64,6 +68,16 @@ impl Allocation {
     /// The cores that its threads can run on. A job that holds none shares some.
     pub fn usable(&self) -> Cores {
         self.held.max(Cores::ONE) + self.further.iter().map(|&(_, cores)| cores).sum()
+    }
+
+    pub fn gpus(&self) -> &[u32] {
+        self.equipment.as_ref().map_or(&[], |equipment| &equipment.gpus)
+    }
+
+    /// Jobs of one node are neighbours if this is the same for them. A job that shares a GPU has only
+    /// that one, and jobs without any are the neighbours of each other.
+    pub fn first_gpu(&self) -> Option<u32> {
+        self.gpus().first().copied()
     }
 
     pub fn presence(&self) -> f64 {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::AppId;
+use super::{AppId, ResourceId};
 
 /// The gate's reason for a refusal. Those that waiting can mend come first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -12,9 +12,11 @@ pub enum Blocked {
     Slots,
     Cores,
     Memory,
+    Gpus,
+    Resource(ResourceId),
     /// Some job would get too few ways of the cache to run.
     Ways,
-    /// The measurements say that it cannot share a node with this app.
+    /// The measurements say that it cannot share a node, or a GPU, with this app.
     Clash(AppId),
     /// The measurements rule out this width on this machine.
     CannotRun,

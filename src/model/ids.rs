@@ -60,6 +60,10 @@ dense_id!(
     /// A set of nodes that a job may be confined to.
     PartitionId
 );
+dense_id!(
+    /// Something of which a run has only so many.
+    ResourceId
+);
 
 /// One start of a job. News about an earlier start is told apart by `number`, which counts from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

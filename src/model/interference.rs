@@ -89,12 +89,19 @@ impl Interference {
         combined_slowdown(crowd.neighbours_of(victim).map(each))
     }
 
+    /// As [`Self::slowdown`], for a crowd that shares one device, so that every neighbour counts in full.
+    pub fn slowdown_on_gpu(&self, victim: AppId, crowd: &Crowd) -> f64 {
+        let each = |(app, jobs)| (self.pair(victim, app), f64::from(jobs));
+        combined_slowdown(crowd.neighbours_of(victim).map(each))
+    }
+
     /// As [`Self::slowdown`], for jobs of any size: a measured pair is taken to fill a node, so each
     /// neighbour counts by its part of the cores that the victim leaves of `whole`.
     pub fn slowdown_by_cores(&self, victim: AppId, own: Cores, whole: Cores, crowd: &Crowd) -> f64 {
         let rest = whole.saturating_sub(own).as_f64().max(1.0);
         combined_slowdown(crowd.groups().iter().map(|group| {
-            let cores = if group.app == victim { group.cores - own } else { group.cores };
+            let cores =
+                if group.app == victim { group.cores.saturating_sub(own) } else { group.cores };
             (self.pair(victim, group.app), cores.as_f64() / rest)
         }))
     }

@@ -4,8 +4,8 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use super::{
-    AppId, Bytes, Checkpointing, Cores, Cpi, Fingerprint, Formula, JobId, PartitionId, Script,
-    Seconds, Target,
+    AppId, Bytes, Checkpointing, Cores, Cpi, Fingerprint, Formula, Gpus, JobId, Needs, PartitionId,
+    Script, Seconds, Target,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,6 +53,7 @@ pub struct Particulars {
     pub checkpointing: Option<Checkpointing>,
     /// Set for a job that starts its processes through a launcher, on the nodes that it is told.
     pub span: Option<Span>,
+    pub needs: Needs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,7 +69,7 @@ pub enum Span {
 pub struct Demand {
     /// How many nodes its cores are spread over, evenly. `None` allows any number, and any split.
     pub nodes: Option<NonZeroU32>,
-    /// In all.
+    /// Those of a logged job, on all its nodes. They are only counted, unlike those of [`Needs`].
     pub gpus: u32,
     pub partition: Option<PartitionId>,
 }
@@ -137,6 +138,17 @@ impl Job {
     /// Whether it may get cores on several nodes.
     pub fn spans_nodes(&self) -> bool {
         self.demand.nodes != Some(NonZeroU32::MIN)
+    }
+
+    /// `None` if it holds nothing but cores and memory.
+    pub fn needs(&self) -> Option<&Needs> {
+        let needs = &self.particulars.as_ref()?.needs;
+        (needs.gpus > Some(Gpus::NONE) || !needs.resources.is_empty()).then_some(needs)
+    }
+
+    /// `None` if it uses none. A job on a GPU has only those on the same device for neighbours.
+    pub fn gpus(&self) -> Option<Gpus> {
+        self.needs()?.gpus.filter(|&gpus| gpus > Gpus::NONE)
     }
 
     pub fn cpi(&self) -> Option<&Cpi> {

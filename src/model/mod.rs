@@ -9,6 +9,7 @@ mod cpi;
 mod cpu_set;
 mod crowd;
 mod curve;
+mod equipment;
 mod event;
 mod formula;
 mod hazard;
@@ -47,12 +48,13 @@ pub use crowd::Crowd;
 pub use curve::{
     Alternative, Curve, Doubt, Sizes, USUAL_STRETCH_COST, amdahl, load_likelihood, stretch_factor,
 };
+pub use equipment::{Equipment, GpuNames, Gpus, Needs, Resource};
 pub use event::{CacheUse, Conditions, Event, Exit, Outcome, Parting, Progress, Sample};
 pub use formula::{CacheLaw, Formula, Misses};
 pub use hazard::{Hazard, Outage, Period};
 pub use ids::{
     AppId, AttemptId, DenseId, Fingerprint, IdVec, JobId, MachineId, Names, NodeId, PartitionId,
-    ProgramId, UserId,
+    ProgramId, ResourceId, UserId,
 };
 pub use interference::{Interference, combined_slowdown};
 pub use job::{Demand, Job, Particulars, Span, Widths};

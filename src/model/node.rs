@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{
-    Allocation, Bytes, Cache, Cores, CpuSet, IdVec, MachineId, Names, NodeId, PartitionId, Topology,
+    Allocation, Bytes, Cache, Cores, CpuSet, GpuNames, IdVec, MachineId, Names, NodeId,
+    PartitionId, Topology,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,6 +28,7 @@ pub struct Node {
     /// How much memory jobs may hold at once.
     pub memory: Bytes,
     pub gpus: u32,
+    pub gpu_names: GpuNames,
     /// The names of those that it belongs to. A node with none takes any job.
     pub partitions: Vec<String>,
     /// `None` when jobs are not pinned, so that cores are only counted.

@@ -80,6 +80,7 @@ impl Predictions {
         self.minds_cache(jobs.clone())
             || self.has_interference()
                 && cluster.nodes.values().any(|node| has_domains(node.topology.as_ref()))
+            || self.has_interference() && jobs.clone().any(|job| job.gpus().is_some())
             || jobs.into_iter().any(|job| job.target().is_some() || job.script().is_some())
             || cluster.nodes.ids().any(|node| cluster.core_types(node).next().is_some())
     }
@@ -108,6 +109,27 @@ impl Predictions {
     /// The time of each of one node's jobs, relative to its time alone with the whole cache. Time in
     /// which it is held back does not count.
     pub fn slowdowns(
+        &self,
+        cluster: &Cluster,
+        node: NodeId,
+        tenants: &[(&Job, &Allocation)],
+    ) -> Vec<f64> {
+        if tenants.iter().all(|(_, allocation)| allocation.gpus().is_empty()) {
+            return self.slowdowns_on_cpus(cluster, node, tenants);
+        }
+        let on = |gpu: Option<u32>| tenants.iter().filter(move |(_, it)| it.first_gpu() == gpu);
+        let mut on_cpus =
+            self.slowdowns_on_cpus(cluster, node, &Vec::from_iter(on(None).copied())).into_iter();
+        let slowdown = |&(job, allocation): &(&Job, &Allocation)| {
+            let Some(gpu) = allocation.first_gpu() else { return on_cpus.next() };
+            let mut crowd = Crowd::default();
+            on(Some(gpu)).for_each(|(job, allocation)| crowd.add(job.app, allocation.width));
+            Some(self.interference(cluster.machine_of(node))?.slowdown_on_gpu(job.app, &crowd))
+        };
+        tenants.iter().map(slowdown).map(|slowdown| slowdown.unwrap_or(1.0)).collect()
+    }
+
+    fn slowdowns_on_cpus(
         &self,
         cluster: &Cluster,
         node: NodeId,

@@ -20,6 +20,8 @@ pub struct Task<'batch> {
     pub crowding: Option<(Cache, Cores)>,
     /// When set, they allow for failures, and for the checkpoints against them.
     pub hazard: Option<&'batch Hazard>,
+    /// The part of the run's GPUs, or of some resource, that it keeps from other jobs.
+    pub equipment_part: f64,
 }
 
 impl<'batch> Task<'batch> {
@@ -32,6 +34,7 @@ impl<'batch> Task<'batch> {
             after: SmallVec::new(),
             crowding: None,
             hazard: None,
+            equipment_part: 0.0,
         }
     }
 

@@ -34,6 +34,7 @@ pub struct Row<'plan> {
     pub cores: Cores,
     width: Cores,
     cpus: Option<&'plan CpuSet>,
+    gpus: Vec<String>,
     /// Its real number of cores, under `--fractional`.
     core_share: Option<f64>,
     /// `None`, as is `mask`, unless it is confined to some ways.
@@ -112,6 +113,7 @@ impl<'plan> PlanReport<'plan> {
                 cores: allocation.held.max(allocation.granted()),
                 width: allocation.width,
                 cpus: allocation.cpus.as_ref(),
+                gpus: cluster.nodes[allocation.node].gpu_names.of(allocation.gpus()),
                 core_share: allocation.portion,
                 ways: mask.map(|mask| mask.ways()),
                 mask: mask.map(|mask| mask.to_string()),
@@ -164,7 +166,7 @@ impl<'plan> PlanReport<'plan> {
             self.jobs.iter().any(|row| of(row) != of(&self.jobs[0]))
         };
         let is_split = self.jobs.iter().any(|row| row.mask.is_some() || row.cache_share.is_some());
-        let columns: [Column; 12] = [
+        let columns: [Column; 13] = [
             (true, "JOB", |row| words::label(row.name)),
             (true, "CORES", |row| {
                 row.core_share.map_or(row.cores.to_string(), |share| format!("{share:.2}"))
@@ -176,6 +178,7 @@ impl<'plan> PlanReport<'plan> {
             (!self.has_several_nodes, "CPUS", |row| {
                 row.cpus.map_or("any".to_owned(), CpuSet::to_string)
             }),
+            (self.jobs.iter().any(|row| !row.gpus.is_empty()), "GPUS", |row| row.gpus.join(",")),
             (several(|row| row.machine), "MACHINE", |row| words::label(row.machine)),
             (is_split, "CACHE", |row| row.cache()),
             (true, "START", |row| {

@@ -80,6 +80,8 @@ pub fn blocked(why: Option<Blocked>) -> &'static str {
         Some(Blocked::Slots) => "as many jobs run as may",
         Some(Blocked::Cores) => "too few cores are free",
         Some(Blocked::Memory) => "too little memory is free",
+        Some(Blocked::Gpus) => "too few GPUs are free",
+        Some(Blocked::Resource(_)) => "too little is free of a resource that it needs",
         Some(Blocked::Ways) => "too little of the cache is free",
         Some(Blocked::Clash(_)) => "the measurements say that it cannot run beside its neighbours",
         Some(Blocked::CannotRun) => "the measurements say that it cannot run on the free cores",
@@ -92,7 +94,7 @@ pub fn blocked(why: Option<Blocked>) -> &'static str {
 pub fn refusal(name: &str, why: Option<Blocked>) -> String {
     format!(
         "{} is skipped, as {}, and waiting cannot change that\n  \
-         help: lower its `cores` or `memory` or those of the services, or add a node",
+         help: lower what it or the services ask for, or add a node",
         label(name),
         blocked(why)
     )

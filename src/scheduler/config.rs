@@ -18,8 +18,8 @@ pub struct Settings {
     pub ramp_up: bool,
     /// The most cores to use of a node that gains CPUs. It keeps those that it began with in any case.
     pub grows_to: Cores,
-    /// Jobs wait in a line with this rule, and not in the order of the plan. Only a line starts
-    /// jobs that ask for GPUs or a partition.
+    /// Jobs wait in a line with this rule, and not in the order of the plan. Only a line minds
+    /// the GPUs and partitions of a log.
     pub line: Option<Passing>,
     /// No two jobs share a node.
     pub exclusive: bool,

@@ -18,7 +18,7 @@ mod tests;
 
 pub use self::config::{Driver, Settings, TimeshareSettings};
 use self::control::Controls;
-use self::discipline::Discipline;
+use self::discipline::{Discipline, Rationing};
 use self::state::State;
 pub use self::support::{DisciplineKind, Feature, Support};
 use crate::model::{Action, Cluster, Event, Job, JobId, NodeId, Predictions, Seconds};
@@ -26,6 +26,7 @@ use crate::model::{Action, Cluster, Event, Job, JobId, NodeId, Predictions, Seco
 pub struct Scheduler {
     state: State,
     discipline: Discipline,
+    rationing: Rationing,
     controls: Controls,
 }
 
@@ -34,7 +35,7 @@ impl Scheduler {
     pub fn new(cluster: &Cluster, predictions: Predictions, settings: Settings) -> Self {
         let state = State::new(cluster.partitions.clone(), predictions, settings);
         let (discipline, controls) = (Discipline::new(&state), Controls::default());
-        let mut scheduler = Self { state, discipline, controls };
+        let mut scheduler = Self { state, discipline, rationing: Rationing::default(), controls };
         let nodes = cluster.nodes.values().cloned().collect();
         scheduler.handle(Seconds::ZERO, Event::Joined { nodes });
         scheduler
@@ -50,7 +51,7 @@ impl Scheduler {
     }
 
     pub fn handle(&mut self, now: Seconds, event: Event) {
-        let Self { state, discipline, controls } = self;
+        let Self { state, discipline, controls, .. } = self;
         state.advance_to(now);
         match event {
             Event::Ended { attempt, outcome } if state.is_current(attempt) => {
@@ -92,13 +93,13 @@ impl Scheduler {
 
     /// Everything that should be done now, in order.
     pub fn decide(&mut self, now: Seconds) -> Vec<Action> {
-        let Self { state, discipline, controls } = self;
+        let Self { state, discipline, rationing, controls } = self;
         state.advance_to(now);
         let mut timer = Seconds::NEVER;
         if !state.is_suspended() {
             state.act_on_timers();
             controls.free_resources(state);
-            timer = discipline.start_jobs(state);
+            timer = discipline.start_jobs(state, rationing);
             timer = timer.min(controls.hand_out_rest(state, discipline.has_packs_ahead()));
             timer = timer.min(state.next_timer());
         }

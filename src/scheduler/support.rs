@@ -110,6 +110,7 @@ impl DisciplineKind {
                 && job.after.is_empty()
                 && job.arrival == Seconds::ZERO
                 && !job.is_protected()
+                && job.needs().is_none()
                 && predictions.expect(job, MachineId(0)).curve.is_some()
         };
         let least_cores = jobs.clone().map(|job| job.widths.narrowest().as_f64());

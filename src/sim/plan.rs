@@ -200,6 +200,9 @@ fn list_neighbours(stints: &mut [Stint], cluster: &Cluster) {
         let others = &mut running[stints[index].allocation.node];
         others.retain(|&other| stints[other].end > stints[index].start);
         for &other in others.iter().rev().take(MOST_NEIGHBOURS_LISTED) {
+            if stints[other].allocation.first_gpu() != stints[index].allocation.first_gpu() {
+                continue;
+            }
             let overlap = stints[index].end.min(stints[other].end) - stints[index].start;
             for (one, neighbour) in [(index, stints[other].job), (other, stints[index].job)] {
                 let stint = &mut stints[one];

@@ -10,6 +10,7 @@ mod cores;
 mod data;
 mod delivery;
 mod disk;
+mod equipment;
 mod failures;
 mod generate;
 mod help;

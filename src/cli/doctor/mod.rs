@@ -46,6 +46,7 @@ struct Report {
     quota: Option<f64>,
     pinned: bool,
     memory: MemoryReport,
+    gpus: Vec<String>,
     topology: Topology,
     /// The CPUs that one-core jobs get, one after another, on the idle machine.
     grant_order: Vec<CpuId>,
@@ -118,6 +119,7 @@ impl Report {
                 limit: machine.memory_limit(),
                 available: machine.available_memory(),
             },
+            gpus: node.gpu_names.of(&Vec::from_iter(0..node.gpus)),
             topology: machine.topology.clone(),
             grant_order: node.topology.as_ref().map(grant_order).unwrap_or_default(),
             grants: node.topology.as_ref().map(lone_grants).unwrap_or_default(),
@@ -151,6 +153,9 @@ impl Report {
             ("Memory", self.memory.describe()),
             ("Cores for jobs", format!("{}, {pinning}", self.cores)),
         ];
+        if !self.gpus.is_empty() {
+            rows.push(("GPUs", self.gpus.join(", ")));
+        }
         if self.pinned {
             rows.push(("Grant order", listed(self.grant_order.iter().map(CpuId::to_string))));
         }

@@ -56,6 +56,7 @@ pub fn simulate(
     };
     let cluster = arguments.policy.cluster(nodes);
     batch.spread_over(cluster.nodes.values().as_slice())?;
+    batch.check_gpus(cluster.nodes.values().as_slice())?;
     let left_out = fit(&mut batch, &cluster);
 
     let known = match &arguments.data {

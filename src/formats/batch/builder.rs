@@ -88,6 +88,7 @@ impl Builder {
         self.check_limit(settings, 1, origin)?;
         target::check(settings, origin)?;
         let mut particulars = settings.particulars.clone();
+        particulars.needs = settings.resolve_needs(origin)?;
         if let Some(script) = &mut particulars.script {
             script.phases = settings.phases.iter().map(|app| self.batch.apps.intern(app)).collect();
         }

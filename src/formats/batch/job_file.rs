@@ -9,8 +9,8 @@ use toml_parser::Source;
 use toml_parser::lexer::TokenKind;
 
 use super::builder::Builder;
-use super::keys;
 use super::settings::Settings;
+use super::{keys, needs};
 use crate::formats::toml_file::{Entry, TomlFile};
 use crate::formats::{InputError, Origin, closest};
 
@@ -23,7 +23,7 @@ pub fn read(path: &Path, defaults: &Settings, builder: &mut Builder) -> Result<(
         for (key, value) in &file.parse(&section)? {
             let origin = locate(key.span().start);
             match (key.get_ref().as_ref(), value.get_ref()) {
-                ("defaults", _) => {}
+                ("defaults" | "resources", _) => {}
                 ("job", DeValue::Array(jobs)) => {
                     for job in jobs.iter() {
                         add_job(job, defaults.clone(), &locate, builder)?;
@@ -36,8 +36,9 @@ pub fn read(path: &Path, defaults: &Settings, builder: &mut Builder) -> Result<(
                     ));
                 }
                 (other, _) => {
-                    let remedy = match closest(other, ["job", "defaults"]) {
+                    let remedy = match closest(other, ["job", "defaults", "resources"]) {
                         Some("job") => "did you mean [[job]]?",
+                        Some("resources") => "did you mean [resources]?",
                         Some(_) => "did you mean [defaults]?",
                         None => "put a job's keys under [[job]], and shared ones under [defaults]",
                     };
@@ -68,28 +69,30 @@ fn add_job(
     builder.add(&settings, &origin)
 }
 
-/// `[defaults]` holds for all jobs, wherever it stands.
+/// `[defaults]` and `[resources]` hold for all jobs, wherever they stand.
 fn read_defaults(
     file: &TomlFile,
     sections: &[Range<usize>],
     mut settings: Settings,
 ) -> Result<Settings, InputError> {
-    let mut found = false;
-    for section in
-        sections.iter().filter(|&section| file.text[section.clone()].contains("defaults"))
-    {
-        let table = file.parse(section)?;
-        let Some(value) = table.get("defaults") else { continue };
-        let locate = |offset| file.locate(section.start + offset);
-        let origin = locate(value.span().start);
-        if std::mem::replace(&mut found, true) {
-            return Err(origin.error("[defaults] appears twice", "keep the defaults in one place"));
-        }
-        keys::apply(Entry { value, locate: &locate }, &mut settings)?;
-        if settings.name.is_some() || !settings.after.is_empty() {
-            return Err(
-                origin.error("`name` and `after` cannot have defaults", "move them to a [[job]]")
-            );
+    for name in ["resources", "defaults"] {
+        let mut found = false;
+        for section in sections.iter().filter(|&section| file.text[section.clone()].contains(name))
+        {
+            let table = file.parse(section)?;
+            let Some(value) = table.get(name) else { continue };
+            let locate = |offset| file.locate(section.start + offset);
+            let origin = locate(value.span().start);
+            if std::mem::replace(&mut found, true) {
+                let remedy = format!("keep the {name} in one place");
+                return Err(origin.error(format!("[{name}] appears twice"), remedy));
+            }
+            let read = if name == "resources" { needs::read_resources } else { keys::apply };
+            read(Entry { value, locate: &locate }, &mut settings)?;
+            if settings.name.is_some() || !settings.after.is_empty() {
+                return Err(origin
+                    .error("`name` and `after` cannot have defaults", "move them to a [[job]]"));
+            }
         }
     }
     Ok(settings)

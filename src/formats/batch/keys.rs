@@ -6,7 +6,7 @@ use super::paths::check_pattern;
 use super::settings::Settings;
 use super::spec::Run;
 use super::synthetic::FIELDS;
-use super::{checkpoint, cpi, formula, target};
+use super::{checkpoint, cpi, formula, needs, target};
 use crate::formats::InputError;
 use crate::formats::progress::ProgressPattern;
 use crate::formats::quantity::{parse_bytes, parse_widths};
@@ -34,6 +34,8 @@ const KEYS: &[Key<Settings>] = &[
         Ok(())
     }),
     ("memory", r#""4G""#, |entry, job| set(&mut job.memory, entry.bytes())),
+    ("gpus", "1 or 0.5", |entry, job| set(&mut job.gpus, needs::parse_gpus(&entry.text()?))),
+    ("needs", "{ licence = 2 }", needs::read_needs),
     ("timeout", r#""10m""#, |entry, job| set(&mut job.timeout, entry.seconds())),
     ("arrival", r#""90s""#, |entry, job| set(&mut job.arrival, entry.seconds_or_zero())),
     ("estimate", r#""5m""#, |entry, job| set(&mut job.estimate, entry.seconds())),
@@ -81,11 +83,13 @@ const SYNONYMS: &[(&str, &[&str])] = &[
     ("workdir", &["cwd", "dir", "wd", "chdir", "directory", "folder"]),
     ("run", &["cmd", "command", "script", "shell", "exec"]),
     ("cores", &["cpus", "cpu", "threads", "ncpus"]),
-    ("after", &["depends", "depends_on", "dependencies", "deps", "needs", "requires"]),
+    ("after", &["depends", "depends_on", "dependencies", "deps", "requires"]),
     ("parallelism", &["processes", "workers", "ranks", "mpi"]),
     ("inputs", &["input", "sources", "reads"]),
     ("outputs", &["output", "generates", "creates", "produces", "writes"]),
     ("memory", &["ram"]),
+    ("gpus", &["gres", "devices", "cuda"]),
+    ("needs", &["resources", "licenses", "licences"]),
     ("timeout", &["walltime"]),
     ("arrival", &["submit", "submit_time", "release", "begin", "start", "delay"]),
     ("owner", &["user", "username"]),

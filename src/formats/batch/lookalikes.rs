@@ -14,7 +14,8 @@ const WIDTH_NAMES: &str =
 /// What other tools put before the name of a parameter.
 const QUALIFIERS: &str = "wildcards params matrix config item";
 /// Placeholders that exist only with a key.
-const KEYED: [(&str, &str); 5] = [
+const KEYED: [(&str, &str); 6] = [
+    ("gpus", "gpus"),
     ("copy", "copies"),
     ("checkpoint", "checkpoint"),
     ("hosts", "nodes"),

@@ -21,6 +21,7 @@ mod keys;
 mod lines;
 mod links;
 mod lookalikes;
+mod needs;
 mod parallelism;
 mod parts;
 mod paths;
@@ -55,6 +56,7 @@ pub use arguments::{Separators, is_separator};
 pub use builder::{MOST_JOBS, product};
 pub use checkpoint::{CheckpointOrder, Proof, Trigger};
 pub use input_size::InputSizes;
+pub use needs::parse_gpus;
 pub use parallelism::WidthUnit;
 pub use paths::check_pattern;
 pub use quoting::Quoting;
@@ -142,6 +144,7 @@ impl Batch {
         let cores = sizes.last().map(|&(cores, _)| cores).unwrap_or_default();
         self.spread_over(nodes)?;
         self.trim_inferred_widths(cores);
+        self.check_gpus(nodes)?;
         for (job, spec) in
             self.jobs.values().zip(self.specs.values()).filter(|(job, _)| !job.spans_nodes())
         {
@@ -163,6 +166,45 @@ impl Batch {
                     "lower `memory`, or run it where there is more",
                 ));
             }
+        }
+        Ok(())
+    }
+
+    /// Refuses a job that needs more GPUs than any of `nodes` has that could hold it otherwise.
+    pub fn check_gpus(&self, nodes: &[Node]) -> Result<(), InputError> {
+        let sizes = BTreeSet::from_iter(nodes.iter().map(|it| (it.gpus, it.cores, it.memory)));
+        let most = sizes.last().map_or(0, |&(gpus, ..)| gpus);
+        for (job, spec) in self.jobs.values().zip(self.specs.values()) {
+            let Some(gpus) = job.gpus() else { continue };
+            let holds = |&(devices, cores, memory): &(u32, Cores, Bytes)| {
+                devices >= gpus.devices()
+                    && cores >= job.widths.narrowest()
+                    && Some(memory) >= job.memory
+            };
+            let (problem, remedy) = if job.spans_nodes() {
+                (
+                    "spans nodes, but GPUs are handed out on one".to_owned(),
+                    "leave out `gpus`, so that it sees all that Slurm gave",
+                )
+            } else if most == 0 {
+                (
+                    "needs a GPU, but corun finds none".to_owned(),
+                    "check CUDA_VISIBLE_DEVICES, which also names any that corun cannot find; in a cluster file, state `gpus`",
+                )
+            } else if most < gpus.devices() {
+                (
+                    format!("needs {gpus} GPUs, but corun may use {most}"),
+                    "lower `gpus`, or check CUDA_VISIBLE_DEVICES",
+                )
+            } else if !sizes.iter().any(holds) {
+                (
+                    "needs more cores or memory than any node with its GPUs has".to_owned(),
+                    "lower `cores` or `memory`",
+                )
+            } else {
+                continue;
+            };
+            return Err(spec.origin.error(format!("`{}` {problem}", spec.name), remedy));
         }
         Ok(())
     }

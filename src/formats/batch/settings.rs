@@ -11,7 +11,7 @@ use super::synthetic;
 use super::template::Setting;
 use crate::formats::progress::ProgressPattern;
 use crate::formats::{InputError, Origin};
-use crate::model::{Bytes, Particulars, Seconds, Structure, Widths};
+use crate::model::{Bytes, Gpus, Particulars, Resource, Seconds, Structure, Widths};
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -27,6 +27,11 @@ pub struct Settings {
     pub work: Option<f64>,
     pub after: Vec<(String, Origin)>,
     pub memory: Option<Bytes>,
+    pub gpus: Option<Gpus>,
+    /// How many units it needs of each resource, by name.
+    pub needs: BTreeMap<String, u32>,
+    /// Those of the whole run.
+    pub resources: Vec<Arc<Resource>>,
     pub timeout: Option<Seconds>,
     pub arrival: Option<Seconds>,
     pub estimate: Option<Seconds>,
@@ -70,6 +75,8 @@ impl Settings {
             .iter()
             .map(|_| Setting::Checkpoint)
             .chain(hosts.into_iter().flatten())
+            .chain(self.gpus.map(|_| Setting::Gpus))
+            .chain(self.needs.keys().map(|name| Setting::Resource(name.as_str().into())))
             .collect()
     }
 

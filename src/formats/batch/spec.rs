@@ -147,9 +147,9 @@ impl JobSpec {
 
     /// Refuses a placeholder in a place where its value, which may be a path below `home`, cannot be quoted.
     pub(super) fn check_settings(&self, home: &Path) -> Result<(), InputError> {
-        for &setting in &self.recipe.placeholders {
+        for setting in &self.recipe.placeholders {
             let is_path = matches!(setting, Setting::Checkpoint | Setting::Hostfile);
-            let spec = self.with(Vec::from_iter(is_path.then(|| (setting, home.into()))));
+            let spec = self.with(Vec::from_iter(is_path.then(|| (setting.clone(), home.into()))));
             let mut templates = self.recipe.templates().chain(self.recipe.checkpoint_commands());
             let checked = templates.try_for_each(|template| template.check(&spec.values));
             let remedy = || format!("use \"${}\" there", setting.variable());
@@ -169,7 +169,7 @@ impl JobSpec {
                     .shell_command(fill(code).into_vec(), self.recipe.pipefail))
             },
         );
-        let folder = OsString::from_vec(self.values.setting(Setting::Checkpoint)?.to_vec());
+        let folder = OsString::from_vec(self.values.setting(&Setting::Checkpoint)?.to_vec());
         Some(Box::new(CheckpointOrder { folder, etiquette }))
     }
 

@@ -27,33 +27,38 @@ pub struct Values {
 }
 
 /// A placeholder whose value is known only when an attempt starts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Setting {
     Checkpoint,
     Hosts,
     Nodelist,
     Hostfile,
+    Gpus,
+    Resource(Arc<str>),
 }
 
 impl Setting {
-    pub fn name(self) -> &'static str {
+    pub fn name(&self) -> &str {
         match self {
             Self::Checkpoint => "checkpoint",
             Self::Hosts => "hosts",
             Self::Nodelist => "nodelist",
             Self::Hostfile => "hostfile",
+            Self::Gpus => "gpus",
+            Self::Resource(name) => name,
         }
     }
 
     /// The variable that has the same value.
-    pub fn variable(self) -> String {
-        format!("CORUN_{}", self.name().to_uppercase())
+    pub fn variable(&self) -> String {
+        let kind = if matches!(self, Self::Resource(_)) { "RESOURCE_" } else { "" };
+        format!("CORUN_{kind}{}", self.name().to_uppercase().replace('-', "_"))
     }
 }
 
 impl Values {
-    pub fn setting(&self, wanted: Setting) -> Option<&Value> {
-        self.settings.iter().find(|(setting, _)| *setting == wanted).map(|(_, value)| value)
+    pub fn setting(&self, wanted: &Setting) -> Option<&Value> {
+        self.settings.iter().find(|(setting, _)| setting == wanted).map(|(_, value)| value)
     }
 }
 
@@ -77,7 +82,7 @@ enum Piece {
     Value(Slot, Part, Quoting, Rereading),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Debug, PartialEq)]
 enum Slot {
     Named(usize),
     Setting(Setting),
@@ -230,7 +235,7 @@ impl Template {
                 Piece::Text(text) => output.extend(text),
                 Piece::Cores => output.extend(cores),
                 Piece::Sequence => output.extend(values.sequence.to_string().bytes()),
-                Piece::Value(Slot::Setting(setting), ..) if values.setting(*setting).is_none() => {
+                Piece::Value(Slot::Setting(setting), ..) if values.setting(setting).is_none() => {
                     output.extend(format!("{{{}}}", setting.name()).bytes())
                 }
                 Piece::Value(slot, part, quoting, _) => {
@@ -323,8 +328,8 @@ fn placeholder(inside: &str, syntax: Syntax) -> Result<Option<Piece>, String> {
             return value(Slot::Named(index), part);
         }
     }
-    if let Some(&setting) = syntax.settings.iter().find(|setting| setting.name() == inside) {
-        return value(Slot::Setting(setting), Part::Whole);
+    if let Some(setting) = syntax.settings.iter().find(|setting| setting.name() == inside) {
+        return value(Slot::Setting(setting.clone()), Part::Whole);
     }
     if !syntax.arguments {
         return Ok(None);
@@ -360,11 +365,11 @@ fn is_python_format(suffix: &str) -> bool {
 }
 
 impl Slot {
-    fn choose(self, values: &Values) -> &[Value] {
-        let chosen = match self {
+    fn choose<'values>(&self, values: &'values Values) -> &'values [Value] {
+        let chosen = match *self {
             Self::AllArguments => return &values.arguments,
             Self::Named(index) => values.named.get(index),
-            Self::Setting(setting) => values.setting(setting),
+            Self::Setting(ref setting) => values.setting(setting),
             Self::Argument(0) => None,
             Self::Argument(number @ 1..) => values.arguments.get(number as usize - 1),
             Self::Argument(number) => {

@@ -8,6 +8,7 @@ mod core_types;
 mod cpu_limits;
 mod cpu_model;
 pub(super) mod files;
+pub mod gpus;
 mod memory;
 #[cfg(test)]
 mod tests;
@@ -105,7 +106,10 @@ impl Machine {
             |&index: &usize| !self.core_types[index].intersection(&self.topology.cpus).is_empty();
         let mut machines = (0..self.core_types.len()).filter(is_usable).map(name);
         let capacities = core_types::capacities(&self.root, &self.core_types).unwrap_or_default();
+        let (gpus, gpu_names) = gpus::find(&self.root, |name| std::env::var(name).ok());
         Node {
+            gpus,
+            gpu_names,
             name: self.host.clone(),
             machine: machines.next().unwrap_or_else(|| name(0)),
             other_machines: machines.collect(),

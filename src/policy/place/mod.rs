@@ -3,13 +3,14 @@
 //! `seating` chooses nodes and core types from predictions, and `inventory` for jobs in a line. Among a
 //! node's CPUs, three preferences apply in turn, and each decides only what the one before left open: cores
 //! that are least busy, then one core type, then few cache, NUMA and package domains. `regroup` then
-//! mends what choosing for one job at a time leaves untidy.
+//! mends what choosing for one job at a time leaves untidy. `stock` chooses GPUs, and units of resources.
 
 mod apportion;
 mod compact;
 mod inventory;
 mod regroup;
 pub mod seating;
+pub mod stock;
 #[cfg(test)]
 mod tests;
 

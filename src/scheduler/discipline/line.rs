@@ -35,8 +35,7 @@ impl InLine {
         self.line.release(job, self.due[job]);
     }
 
-    pub fn on_withdrawal(&mut self, state: &mut State) {
-        self.take_newly_ready(state);
+    pub fn on_withdrawal(&mut self, state: &State) {
         self.line.retain(|job| state.queue().is_ready(job));
     }
 
@@ -69,7 +68,8 @@ impl InLine {
     }
 
     fn take_newly_ready(&mut self, state: &mut State) {
-        state.queue().newly_ready().for_each(|job| self.line.join(candidate(state, job)));
+        let ready = state.queue().newly_ready().filter(|&job| state.queue().is_ready(job));
+        ready.for_each(|job| self.line.join(candidate(state, job)));
         state.forget_newly_ready();
     }
 

@@ -6,6 +6,7 @@ mod line;
 mod packs;
 mod planned;
 mod planner;
+mod rationing;
 mod rounds;
 mod seating;
 mod turns;
@@ -13,6 +14,7 @@ mod turns;
 use self::line::InLine;
 use self::packs::Packs;
 use self::planned::Planned;
+pub use self::rationing::Rationing;
 use self::rounds::Rounds;
 use self::turns::Turns;
 use super::DisciplineKind;
@@ -42,7 +44,11 @@ impl Discipline {
     }
 
     /// Returns when to look again even if nothing has happened.
-    pub fn start_jobs(&mut self, state: &mut State) -> Seconds {
+    pub fn start_jobs(&mut self, state: &mut State, rationing: &mut Rationing) -> Seconds {
+        if let Self::Planned(planned) = self {
+            planned.review_plan(state);
+        }
+        self.ration(state, rationing);
         loop {
             let timer = match self {
                 Self::Planned(planned) => planned.start_jobs(state),
@@ -57,6 +63,9 @@ impl Discipline {
                     Seconds::NEVER
                 }
             };
+            if self.ration(state, rationing) {
+                continue;
+            }
             if !leftovers::settle(state) {
                 return timer;
             }
@@ -64,8 +73,17 @@ impl Discipline {
         }
     }
 
-    /// Some waiting jobs have started, or been given up, without this discipline's doing.
-    pub fn on_withdrawal(&mut self, state: &mut State) {
+    /// Returns whether the ready jobs are others than before.
+    fn ration(&mut self, state: &mut State, rationing: &mut Rationing) -> bool {
+        let has_changed = state.summary().has_needs && rationing.update(state);
+        if has_changed {
+            self.on_withdrawal(state);
+        }
+        has_changed
+    }
+
+    /// Some waiting jobs have started, or been parked or given up, without this discipline's doing.
+    fn on_withdrawal(&mut self, state: &State) {
         if let Self::Line(line) = self {
             line.on_withdrawal(state);
         }

@@ -71,7 +71,7 @@ impl Planner {
         let queue = state.queue();
         // Jobs wait, but none could start whatever the plan said.
         let is_futile =
-            queue.unfinished_count() > state.attempts().len() && queue.ready().len() == 0;
+            queue.unfinished_count() > state.attempts().len() && queue.waiting_count() == 0;
         if !self.is_outdated || self.steps < self.price || is_futile && self.price > 0 {
             return;
         }
@@ -102,7 +102,11 @@ impl Planner {
         }
         let may_reorder = !is_line && !is_in_turn;
         let effort = self.effort_for(state, &underway);
-        let interference = state.predictions().interference(state.pool(NodeId(0)).machine);
+        // The plan takes all jobs of a node to be neighbours, which those on GPUs are not.
+        let (interference, hunch) = match state.predictions() {
+            _ if state.summary().has_gpu_jobs => (None, None),
+            known => (known.interference(state.pool(NodeId(0)).machine), known.hunch.as_deref()),
+        };
         let mix = interference.map(|interference| Mix::new(interference, tasks));
         // A search takes all jobs to be neighbours, as they are only on one node.
         let may_mind =
@@ -118,7 +122,7 @@ impl Planner {
             may_stretch: may_stretch(state),
             effort,
         });
-        let interference = interference.or(state.predictions().hunch.as_deref());
+        let interference = interference.or(hunch);
         let mix = mix.or_else(|| interference.map(|hunch| Mix::new(hunch, tasks)));
         let with_end = |mix: Mix| {
             let end = now + plan.length * mix.usual_stretch();

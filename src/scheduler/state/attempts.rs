@@ -35,6 +35,7 @@ impl State {
             let possible = || self.possible_cpus(job, allocation.node, allocation.granted());
             let region = proposal.region.clone().or_else(possible);
             self.book_memory(job, &allocation);
+            self.book_equipment(job, &mut allocation);
             self.book_cores(job, &mut allocation, region.as_ref());
         }
         let expectation = self.task_on(job, self.cluster.machine_for(&allocation)).expectation;
@@ -83,6 +84,7 @@ impl State {
         running.observe(sample);
         if let Some(progress) = sample.progress
             && !running.evicted
+            && running.allocation.gpus().is_empty()
             && self.settings.timeshare.is_none()
         {
             let company = pool.crowd.neighbours_of(app).collect();
@@ -328,6 +330,9 @@ impl State {
             return leaving;
         }
         let allocation = &mut leaving.allocation;
+        if let Some(equipment) = &allocation.equipment {
+            self.stock.give_back(&self.jobs[job], allocation.node, equipment);
+        }
         if allocation.own.is_some() {
             self.stretched.entry(allocation.node).or_default().retain(|&other| other != job);
             self.stretched.retain(|_, jobs| !jobs.is_empty());

@@ -21,7 +21,9 @@ impl State {
         let running = self.running.get_mut(&job).expect("the job is running");
         running.joined = self.now;
         for (node, cores) in running.allocation.shares() {
-            self.pools[node].crowd.add(self.jobs[job].app, cores);
+            if running.allocation.gpus().is_empty() {
+                self.pools[node].crowd.add(self.jobs[job].app, cores);
+            }
             (self.pools[node].crowd_since, self.pools[node].has_changed) = (self.now, true);
         }
     }
@@ -31,9 +33,12 @@ impl State {
             return;
         }
         let leaving = &self.running[&job];
-        let (app, joined) = (self.jobs[job].app, leaving.joined);
+        let (app, joined, gpu) =
+            (self.jobs[job].app, leaving.joined, leaving.allocation.first_gpu());
         for (node, cores) in leaving.allocation.shares() {
-            self.pools[node].crowd.remove(app, cores);
+            if gpu.is_none() {
+                self.pools[node].crowd.remove(app, cores);
+            }
             (self.pools[node].crowd_since, self.pools[node].has_changed) = (self.now, true);
         }
         if !self.watches() || self.is_plan() {
@@ -41,11 +46,14 @@ impl State {
         }
         let pool = &self.pools[leaving.allocation.node];
         let topology = self.cluster.nodes[leaving.allocation.node].topology.as_ref();
-        let vicinity = Vicinity::of(topology, leaving.allocation.cpus.as_ref());
+        let vicinity = match gpu {
+            None => Vicinity::of(topology, leaving.allocation.cpus.as_ref()),
+            Some(_) => None,
+        };
         let mut company: BTreeMap<_, Overlap> = BTreeMap::new();
         for &other in pool.jobs.iter().filter(|&&other| other != job) {
             let staying = self.running.get_mut(&other).expect("a pool lists running jobs");
-            if !staying.evicted {
+            if !staying.evicted && staying.allocation.first_gpu() == gpu {
                 let near = vicinity.as_ref().zip(staying.allocation.cpus.as_ref());
                 let weight =
                     near.map_or(1.0, |(vicinity, cpus)| vicinity.weight(cpus, cpus.count()));
@@ -90,14 +98,21 @@ impl State {
     pub fn is_welcome(&self, job: JobId, node: NodeId, width: Cores) -> bool {
         let pool = &self.pools[node];
         let is_worth_it = |known| is_worth_joining(known, &pool.crowd, self.jobs[job].app, width);
-        self.predictions.interference(pool.machine).is_none_or(is_worth_it)
-            || !self.has_work_underway()
+        let is_gainful = match self.jobs[job].gpus() {
+            Some(_) => self
+                .stock
+                .offer(&self.jobs[job], self.host(node))
+                .ok()
+                .is_none_or(|it| it.gain > 0.0),
+            None => self.predictions.interference(pool.machine).is_none_or(is_worth_it),
+        };
+        is_gainful || !self.has_work_underway()
     }
 
     /// The speed that a job and a typical one on `node` would lose between them.
     pub fn loss_on(&self, job: JobId, node: NodeId) -> f64 {
         let pool = &self.pools[node];
-        if pool.crowd.is_empty() {
+        if pool.crowd.is_empty() || self.jobs[job].gpus().is_some() {
             return 0.0;
         }
         let known = self.predictions.interference(pool.machine);

@@ -18,7 +18,12 @@ impl State {
             *size *= self.checkpoints.attempt_part(id, curve, *size);
         }
         let hazard = Some(&self.settings.hazard).filter(|hazard| hazard.exists());
-        Task { guess: self.queue.intent(id).guess, hazard, ..Task::new(id, job, expectation) }
+        Task {
+            guess: self.queue.intent(id).guess,
+            hazard,
+            equipment_part: self.equipment_part(job),
+            ..Task::new(id, job, expectation)
+        }
     }
 
     /// What is predicted of a job, or presumed of one that is about to start.

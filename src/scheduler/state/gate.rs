@@ -90,6 +90,7 @@ impl State {
         if self.needs_slot(job) && self.open_slots() == 0 {
             return Err(Blocked::Slots);
         }
+        self.check_equipment(job, node)?;
         let real_width = width.as_f64();
         self.admit(&[Request { node, job, width: Some(width), real_width, held, part: 1.0 }])
     }
@@ -123,6 +124,7 @@ impl State {
             if group.iter().filter(|it| self.needs_slot(it.job)).count() > self.open_slots() {
                 return Err(Blocked::Slots);
             }
+            self.check_equipment_of_all(group)?;
             let mut requests: SmallVec<[Request; 2]> = group.iter().flat_map(requests).collect();
             requests.sort_by_key(|request| request.node);
             let mut by_node = requests.chunk_by(|left, right| left.node == right.node);
@@ -173,10 +175,14 @@ impl State {
         }
     }
 
-    /// Only the part of the rule that is about what the measurements rule out.
+    /// Only the part of the rule that is about what the measurements and the hardware rule out.
     pub fn check_suits(&self, job: JobId, node: NodeId, width: Cores) -> Result<(), Blocked> {
         if !self.can_run(job, node, width) {
             return Err(Blocked::CannotRun);
+        }
+        if self.jobs[job].gpus().is_some_and(|gpus| gpus.devices() > self.cluster.nodes[node].gpus)
+        {
+            return Err(Blocked::NodeTooSmall);
         }
         self.check_neighbours(job, node, &[])
     }
@@ -228,15 +234,16 @@ impl State {
         Ok(())
     }
 
-    /// A paused job keeps its memory, so it counts as a neighbour too.
+    /// A paused job keeps its memory, so it counts as a neighbour too. Jobs on GPUs meet only there.
     fn check_neighbours(&self, job: JobId, node: NodeId, with: &[Request]) -> Result<(), Blocked> {
         let (pool, app) = (&self.pools[node], self.jobs[job].app);
         let Some(known) = self.predictions.interference(pool.machine) else { return Ok(()) };
-        if known.place(app).is_none() {
+        if known.place(app).is_none() || self.jobs[job].gpus().is_some() {
             return Ok(());
         }
         let others = pool.jobs.iter().copied().chain(with.iter().map(|request| request.job));
-        let mut apps = others.map(|other| self.jobs[other].app);
+        let others = others.map(|other| &self.jobs[other]).filter(|other| other.gpus().is_none());
+        let mut apps = others.map(|other| other.app);
         apps.find(|&other| !known.can_share(app, other))
             .map_or(Ok(()), |it| Err(Blocked::Clash(it)))
     }

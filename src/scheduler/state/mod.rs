@@ -4,6 +4,7 @@
 mod attempts;
 mod checkpoints;
 mod crowds;
+mod equipment;
 mod expectations;
 mod gate;
 mod holdings;
@@ -36,6 +37,7 @@ use crate::model::{
     NodeId, PartitionId, Predictions, Profile, Seconds, Status,
 };
 use crate::policy::admit::{Ceiling, Sleepers};
+use crate::policy::place::stock::Stock;
 
 pub struct State {
     settings: Settings,
@@ -59,6 +61,7 @@ pub struct State {
     deadlines: BTreeSet<(Seconds, JobId)>,
     checkpoints: Checkpoints,
     memory: MemoryBooks,
+    stock: Stock,
     sleepers: Sleepers,
     changes: Changes,
     is_suspended: bool,
@@ -74,6 +77,9 @@ pub struct Summary {
     pub minds_cache: bool,
     pub has_targets: bool,
     pub has_spanning_jobs: bool,
+    /// Some job needs GPUs or a counted resource.
+    pub has_needs: bool,
+    pub has_gpu_jobs: bool,
     /// A remedy has reserved ways for some job.
     pub has_reserved_ways: bool,
     /// The services that are still running or waiting.
@@ -84,6 +90,8 @@ pub struct Summary {
     pub smallest_memory: Bytes,
     /// The nodes, with the most memory first.
     by_memory: Vec<NodeId>,
+    /// How many nodes have each number of GPUs.
+    nodes_by_gpus: BTreeMap<u32, u32>,
     pub sites: Sites,
 }
 
@@ -127,6 +135,7 @@ impl State {
             deadlines: BTreeSet::new(),
             checkpoints: Checkpoints::default(),
             memory: MemoryBooks::default(),
+            stock: Stock::default(),
             sleepers: Sleepers::default(),
             changes: Changes::default(),
             is_suspended: false,
@@ -230,6 +239,9 @@ impl State {
         for (id, job) in self.jobs.iter().skip(first) {
             self.summary.has_targets |= job.target().is_some();
             self.summary.has_spanning_jobs |= job.spans_nodes();
+            self.summary.has_needs |= job.needs().is_some();
+            self.summary.has_gpu_jobs |= job.gpus().is_some();
+            self.stock.spares_devices |= job.gpus().is_some_and(|gpus| !gpus.is_shared());
             if job.is_service() {
                 self.summary.services.push(id);
             } else if !job.spans_nodes() {

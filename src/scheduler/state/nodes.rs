@@ -11,6 +11,7 @@ use crate::scheduler::{DisciplineKind, Feature};
 impl State {
     pub fn add_nodes(&mut self, nodes: Vec<Node>) {
         for node in nodes {
+            *self.summary.nodes_by_gpus.entry(node.gpus).or_default() += 1;
             let id = self.cluster.add(node);
             self.pools.push(Pool::new(&self.cluster.nodes[id], self.cluster.machine_of(id)));
         }

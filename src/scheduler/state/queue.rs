@@ -30,6 +30,8 @@ enum Phase {
     /// Waiting for this many other jobs, with its own arrival counting as one.
     Pending(u32),
     Ready,
+    /// It is ready, but other jobs have or will get the GPUs or resources that it needs.
+    Parked,
     Running,
     Succeeded,
     /// It failed for good, or was given up.
@@ -82,6 +84,9 @@ pub struct Queue {
     is_ranked: bool,
     is_stream: bool,
     unfinished: usize,
+    parked: usize,
+    /// How often the jobs have been ranked afresh.
+    rankings: usize,
     has_begun: bool,
     is_input_closed: bool,
     /// No job starts any more.
@@ -217,6 +222,30 @@ impl Queue {
         self.entries[job].phase == Phase::Ready
     }
 
+    pub fn is_parked(&self, job: JobId) -> bool {
+        self.entries[job].phase == Phase::Parked
+    }
+
+    /// How many jobs are ready or parked.
+    pub fn waiting_count(&self) -> usize {
+        self.ready.len() + self.parked
+    }
+
+    pub fn rankings(&self) -> usize {
+        self.rankings
+    }
+
+    /// The job must be ready or parked, and not yet as it is to be.
+    pub fn set_parked(&mut self, job: JobId, is_parked: bool) {
+        if is_parked {
+            self.unlist(job);
+            (self.entries[job].phase, self.parked) = (Phase::Parked, self.parked + 1);
+        } else {
+            self.parked -= 1;
+            self.make_ready(job);
+        }
+    }
+
     pub fn intent(&self, job: JobId) -> Intent {
         self.entries[job].intent
     }
@@ -254,6 +283,7 @@ impl Queue {
 
     pub fn adopt(&mut self, intents: impl IntoIterator<Item = (JobId, Intent)>) {
         let mut has_kinds = false;
+        self.rankings += 1;
         for (job, intent) in intents {
             self.entries[job].intent = intent;
             has_kinds |= intent.kind.is_some();
@@ -362,6 +392,7 @@ impl Queue {
 
     /// Returns the jobs that waited for it.
     fn finish(&mut self, job: JobId, phase: Phase) -> Vec<JobId> {
+        self.parked -= usize::from(self.is_parked(job));
         self.entries[job].phase = phase;
         self.unfinished -= 1;
         std::mem::take(&mut self.entries[job].dependents)

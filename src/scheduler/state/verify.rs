@@ -1,7 +1,9 @@
 //! What must hold of the books after every decision. Each simulated test checks it at each step.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::State;
-use crate::model::{Bytes, Cores, CpuSet, JobId, NodeId};
+use crate::model::{Bytes, Cores, CpuSet, Gpus, JobId, NodeId};
 use crate::scheduler::DisciplineKind::{Gangs, Line, SharedCores};
 
 impl State {
@@ -24,6 +26,7 @@ impl State {
         }
         assert_eq!(places, self.pools.values().map(|pool| pool.jobs.len()).sum::<usize>());
         self.pools.ids().for_each(|node| self.verify_node(node));
+        self.verify_equipment();
         if self.is_stalled() && !self.is_suspended {
             // Where jobs start in order, one that cannot start is a reason for all behind it to wait.
             let is_in_order = matches!(self.discipline, Line | Gangs | SharedCores);
@@ -32,6 +35,31 @@ impl State {
                 assert!(self.why_blocked(job).is_some(), "{job:?} waits on an idle cluster");
             }
         }
+    }
+
+    fn verify_equipment(&self) {
+        let (mut devices, mut units) = (BTreeMap::new(), BTreeSet::new());
+        for (&id, running) in &self.running {
+            let (job, allocation) = (&self.jobs[id], &running.allocation);
+            let gpus = job.gpus().unwrap_or_default();
+            assert_eq!(allocation.gpus().len(), gpus.devices() as usize);
+            for &gpu in allocation.gpus() {
+                let taken = devices.entry((allocation.node, gpu)).or_insert(Gpus::NONE);
+                *taken = *taken + gpus.on_each();
+                assert!(*taken <= Gpus::ONE && gpu < self.cluster.nodes[allocation.node].gpus);
+            }
+            for (resource, count) in job.needs().iter().flat_map(|needs| &needs.resources) {
+                let held = allocation.equipment.iter().flat_map(|equipment| &equipment.units);
+                let held = Vec::from_iter(held.filter(|&&(id, _)| id == resource.id));
+                assert_eq!(held.len(), *count as usize);
+                assert!(
+                    held.iter()
+                        .all(|&&it| (it.1 as usize) < resource.units.len() && units.insert(it))
+                );
+            }
+        }
+        let is_idle = !self.has_work_underway() && self.returning.is_empty() && !self.is_suspended;
+        assert!(!is_idle || self.queue.waiting_count() == 0 || self.is_stalled(), "all are parked");
     }
 
     fn verify_node(&self, node: NodeId) {
@@ -58,7 +86,9 @@ impl State {
             let clashes = |&other: &JobId| {
                 let (own, its) = (self.jobs[job].app, self.jobs[other].app);
                 let known = self.predictions.interference(pool.machine);
-                other < job && known.is_some_and(|known| !known.can_share(own, its))
+                other < job
+                    && self.running[&other].allocation.first_gpu() == allocation.first_gpu()
+                    && known.is_some_and(|known| !known.can_share(own, its))
             };
             assert!(!pool.jobs.iter().any(clashes), "{job:?} cannot run beside its neighbours");
         }

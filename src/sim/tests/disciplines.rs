@@ -12,9 +12,9 @@ use rand_chacha::ChaCha8Rng;
 use crate::learn::{Knowledge, Trust};
 use crate::model::{
     Action, AppId, AttemptId, Blocked, Bytes, Cache, CacheControl, Checkpointing, Cluster, Cores,
-    Event, Exit, Fingerprint, IdVec, Job, JobId, Measurement, Names, Neighbour, Node, NodeId,
-    Objective, OrderReason, Outcome, Particulars, Predictions, Seconds, Status, Target, Timeshare,
-    UserId, Widths,
+    Event, Exit, Fingerprint, Gpus, IdVec, Job, JobId, Measurement, Names, Neighbour, Node, NodeId,
+    Objective, OrderReason, Outcome, Particulars, Predictions, Resource, ResourceId, Seconds,
+    Status, Target, Timeshare, UserId, Widths,
 };
 use crate::policy::order::Passing;
 use crate::scheduler::{DisciplineKind, Feature, Scheduler, Settings, Support, TimeshareSettings};
@@ -96,6 +96,10 @@ impl Case {
             let control = CacheControl { ways: 8, classes: 4, least_ways: 1 };
             nodes.iter_mut().for_each(|node| node.cache = Cache::Ways(control));
         }
+        nodes.iter_mut().for_each(|node| node.gpus = if node.cores == Cores(8) { 2 } else { 0 });
+        let units = vec!["a".to_owned(), "b".to_owned(), "c".to_owned()];
+        let licence = Arc::new(Resource { id: ResourceId(0), name: "licence".into(), units });
+        let has_needs = seed % 2 == 1;
         let mut rows = Vec::new();
         for app in 0..APPS {
             let seconds = random.random_range(5.0..40.0);
@@ -138,6 +142,12 @@ impl Case {
                     (particulars.is_service, job.memory) = (true, None)
                 }
                 _ => {}
+            }
+            if has_needs && random.random() && !job.spans_nodes() {
+                particulars.needs.gpus = [300, 500, 1000, 2000].choose(random).copied().map(Gpus);
+            }
+            if has_needs && random.random_ratio(1, 3) {
+                particulars.needs.resources.push((licence.clone(), random.random_range(1..=3)));
             }
             if particulars != Particulars::default() {
                 (job.particulars, job.may_stretch) = (Some(Arc::new(particulars)), false);

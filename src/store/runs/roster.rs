@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{Excerpt, Output, Stream};
 use crate::formats::batch::Stamps;
 use crate::model::{
-    Allocation, AttemptId, Cores, CpuSet, DenseId, Fingerprint, IdVec, JobId, NodeId, Savings,
+    Allocation, AttemptId, Cores, CpuSet, DenseId, Fingerprint, GpuNames, IdVec, JobId, NodeId,
+    Savings,
 };
 
 #[derive(Debug)]
@@ -31,6 +32,9 @@ pub struct Header {
     /// Each node's kind of hardware, and how many cores jobs may hold there.
     #[serde(default)]
     pub machines: Vec<(String, Cores)>,
+    /// What each node calls its GPUs, if any job needs one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gpus: Vec<GpuNames>,
     /// The id of the Slurm job that it ran in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub allocation: Option<String>,
@@ -119,6 +123,11 @@ impl Roster {
 
     pub fn node_name(&self, node: NodeId) -> &str {
         self.header.nodes.get(node.index()).map_or("", |(name, _)| name)
+    }
+
+    pub fn gpus(&self, allocation: &Allocation) -> Vec<String> {
+        let names = self.header.gpus.get(allocation.node.index());
+        names.map_or(Vec::new(), |names| names.of(allocation.gpus()))
     }
 
     /// What goes before an allocation's CPUs: its node, where there are several.

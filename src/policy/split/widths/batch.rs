@@ -43,7 +43,7 @@ pub struct Base {
     pub width: Cores,
     /// On fewer cores it might reach its timeout.
     pub least: Cores,
-    /// The cores that it keeps from other jobs in any case, through its memory or its slot.
+    /// The cores that it keeps from other jobs in any case, through its memory, its equipment or its slot.
     share: Cores,
     /// The cores that its threads need, whatever it is told.
     room: Cores,
@@ -84,18 +84,25 @@ impl<'plan> Batch<'plan> {
             let on_a_node = (capacity.node_memory / memory).floor().max(1.0);
             capacity.node_memory / capacity.memory / on_a_node
         };
-        // Memory leaves cores idle only if the batch as a whole runs out of it before it runs out of cores.
-        let excess = |task: &Task<'_>| {
-            let width = task.thrifty_width();
-            task.seconds(width).0 * (memory_part(task) - width.as_f64() / capacity.cores.as_f64())
+        // Memory and equipment leave cores idle only if the batch as a whole runs out of them first.
+        let is_scarce = |part: &dyn Fn(&Task<'_>) -> f64| {
+            let excess = |task: &Task<'_>| {
+                let width = task.thrifty_width();
+                task.seconds(width).0 * (part(task) - width.as_f64() / capacity.cores.as_f64())
+            };
+            tasks.iter().any(|task| part(task) > 0.0) && tasks.iter().map(excess).sum::<f64>() > 0.0
         };
-        let short_of_memory = tasks.iter().map(excess).sum::<f64>() > 0.0;
+        let short_of_memory = is_scarce(&memory_part);
+        let short_of_equipment = is_scarce(&|task| task.equipment_part);
 
         let mut fastest = FastestWidths::default();
         let base = |task: &Task<'_>| {
-            let by_memory =
-                if short_of_memory { (1.0 / memory_part(task)) as u32 } else { u32::MAX };
-            let at_once = by_memory.min(capacity.slots.unwrap_or(u32::MAX)).max(1);
+            let limits = [
+                short_of_memory.then(|| (1.0 / memory_part(task)) as u32),
+                short_of_equipment.then(|| (1.0 / task.equipment_part).round() as u32),
+                capacity.slots,
+            ];
+            let at_once = limits.into_iter().flatten().min().unwrap_or(u32::MAX).max(1);
             let share = Cores(capacity.cores.0 / at_once).min(capacity.widest);
             let thrifty = Some(task.thrifty_width()).filter(|&width| width <= capacity.widest);
             let thrifty = thrifty.unwrap_or(task.job.widths.narrowest());

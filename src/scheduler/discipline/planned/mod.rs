@@ -30,11 +30,14 @@ pub struct Planned {
 struct KeptApart(BTreeSet<JobId>);
 
 impl Planned {
-    /// Returns when the plan is due for another look.
-    pub fn start_jobs(&mut self, state: &mut State) -> Seconds {
+    pub fn review_plan(&mut self, state: &mut State) {
         if !self.packs.hold_the_cores(state) {
             self.planner.replan_if_due(state);
         }
+    }
+
+    /// Returns when the plan is due for another look.
+    pub fn start_jobs(&mut self, state: &mut State) -> Seconds {
         if state.queue().ready().len() == 0 {
             return Seconds::NEVER;
         }

@@ -59,8 +59,10 @@ fn form_packs(state: &State, listed_length: Seconds) -> Option<Vec<Vec<JobId>>> 
     let count = queue.ready().len();
     let is_whole_batch = count == queue.unfinished_count() && count <= MOST_PACKED;
     // A pack with a service in it would never end.
-    let is_limited =
-        settings.exclusive || state.open_slots() < count || !summary.services.is_empty();
+    let is_limited = settings.exclusive
+        || state.open_slots() < count
+        || !summary.services.is_empty()
+        || summary.has_needs;
     if !is_whole_batch || is_limited || settings.is_trial() || summary.has_spanning_jobs {
         return None;
     }

@@ -71,6 +71,7 @@ fn is_plain(state: &State, job: JobId) -> bool {
     let width = state.queue().intent(job).width;
     (task.is_known() || task.job.is_service())
         && !task.job.spans_nodes()
+        && task.job.needs().is_none()
         && task.expectation.cores_held(width) == width
 }
 
