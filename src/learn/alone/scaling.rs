@@ -43,8 +43,8 @@ fn tabulate(readings: Readings, scalable: bool) -> Curve {
     let draws = Vec::from_iter(widths.into_iter().map(|width| (width, posterior.draws_at(width))));
     let time = |width: u32| posterior.combine(&posterior.draws_at(width)).mean.exp();
     let (narrowest, widest) = (timed[0], timed[timed.len() - 1]);
-    let (from, to) = if narrowest < widest { (narrowest, widest) } else { (1, widest.max(2)) };
-    let (one_core, serial) = (time(1), serial_fraction((from, to), time(to) / time(from)));
+    let fitted = if narrowest < widest { &timed[..] } else { &[1, widest.max(2)] };
+    let (one_core, serial) = (time(1), serial_fraction(fitted, time));
     let bend = |(width, draws): &(u32, Vec<Belief>)| {
         let by_law = one_core * amdahl(serial, f64::from(*width));
         (Cores(*width), posterior.combine(draws).mean.exp() / by_law)
@@ -67,11 +67,20 @@ fn tabulate(readings: Readings, scalable: bool) -> Curve {
     }
 }
 
-/// That of the Amdahl's law whose times at the two widths have this `ratio`.
-fn serial_fraction((from, to): (u32, u32), ratio: f64) -> f64 {
-    let (from, to) = (1.0 / f64::from(from), 1.0 / f64::from(to));
-    let slope = (1.0 - to) - ratio * (1.0 - from);
-    if slope > 0.0 { ((ratio * from - to) / slope).clamp(0.0, MOST_SERIAL) } else { MOST_SERIAL }
+/// That of the Amdahl's law which has the `time` at the first of `widths`, and the least squared
+/// relative error at the others.
+fn serial_fraction(widths: &[u32], time: impl Fn(u32) -> f64) -> f64 {
+    let (first, from) = (time(widths[0]), 1.0 / f64::from(widths[0]));
+    let (mut products, mut squares) = (0.0, 0.0);
+    for &width in &widths[1..] {
+        let (speedup, to) = (first / time(width), 1.0 / f64::from(width));
+        let slope = speedup * (1.0 - to) - (1.0 - from);
+        if slope > 0.0 {
+            products += slope * (from - speedup * to);
+            squares += slope * slope;
+        }
+    }
+    if squares > 0.0 { (products / squares).clamp(0.0, MOST_SERIAL) } else { MOST_SERIAL }
 }
 
 /// `draws` has the log times of all the curves, for each of [`Alternative::WIDTHS`].
