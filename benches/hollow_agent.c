@@ -1,4 +1,4 @@
-/* Stands in for `srun ... corun warden`: an agent that runs nothing, and says that each job ended.
+/* Stands in for `srun ... corun watchdog`: an agent that runs nothing, and says that each job ended.
  *
  * It replays what a real agent said, so of the protocol it knows only frames and four tags.
  * HOLLOW_OPENING is a file with the greeting and the Ready report, and HOLLOW_OUTCOME one with

@@ -99,7 +99,7 @@ def on_pretend_nodes(command: Command, tools: Path, nodes: int) -> Command:
 
 def record_real_agent(bench: Bench, tools: Path) -> None:
     """Keeps what an agent says of this machine, and of one run of `true`."""
-    write_script(tools / "srun", f"{shlex.quote(str(bench.corun))} warden | tee recording")
+    write_script(tools / "srun", f"{shlex.quote(str(bench.corun))} watchdog | tee recording")
     with bench.fresh_corun(bench.write_lines("one.txt", ["true"])) as corun:
         # Or a CPU that was busy just then would stay so, on every node.
         unwatched = Command([*corun.words, "--ignore-load"], corun.variables)
