@@ -11,11 +11,11 @@ use super::report::PageArguments;
 use super::resume::Inheritance;
 use super::scheduling::{SchedulingArguments, Setup};
 use super::{Exit, Listener, print_json};
-use crate::formats::batch::{Batch, Stamper};
+use crate::formats::batch::{JobSpec, Stamper};
 use crate::learn::Knowledge;
 use crate::live::master::{Arrival, BatchRun, Cut, Ending, Readiness, Recorder};
 use crate::live::{AgentSettings, StartContext, slurm};
-use crate::model::{Bytes, Cluster, Cores, Event, JobId, Seconds, Status};
+use crate::model::{Bytes, Cluster, Cores, Event, IdVec, JobId, Seconds, Status};
 use crate::report::run::{RunJson, summary, undelivered};
 use crate::report::{Echoing, View, say, words};
 use crate::scheduler::{Scheduler, Settings};
@@ -113,8 +113,9 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let grows_to =
         if setup.slurm.is_some() { Cores::ZERO } else { arguments.scheduling.policy.most_cores() };
     let settings = Settings { fail_fast: arguments.fail_fast, grows_to, ..settings };
-    let mut scheduler = Scheduler::new(&cluster, predictions, settings)
-        .with_batch(batch.jobs.values().cloned(), &done);
+    let jobs = std::mem::take(&mut setup.batch.jobs);
+    let (specs, readiness) = (&setup.batch.specs, Readiness::new(&jobs));
+    let mut scheduler = Scheduler::new(&cluster, predictions, settings).with_batch(jobs, &done);
     for (node, Arrival { conditions, .. }) in cluster.nodes.ids().zip(arrivals) {
         scheduler.handle(Seconds::ZERO, Event::NodeChanged { node, conditions });
     }
@@ -126,9 +127,8 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
 
     let run = BatchRun {
         knowledge,
-        jobs: &batch.jobs,
-        specs: &batch.specs,
-        readiness: Readiness::new(&batch.jobs),
+        specs,
+        readiness,
         context: StartContext { cluster: &cluster, is_slurm: setup.slurm.is_some() },
         journal,
         recorder,
@@ -139,7 +139,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let ending = run.run(scheduler, master);
     // However the run ended, and before Slurm is asked to start the script again.
     let drawn = page.map_or(Ok(()), |page| page.write_run(&setup.home, &roster.path));
-    let exit = conclude(&arguments, batch, ending?)?;
+    let exit = conclude(&arguments, specs, ending?)?;
     drawn.map(|()| exit)
 }
 
@@ -204,7 +204,7 @@ fn enrol(
 
 fn conclude(
     arguments: &Arguments,
-    batch: &Batch,
+    specs: &IdVec<JobId, JobSpec>,
     Ending { ledger, cut, warnings }: Ending,
 ) -> Result<Exit> {
     warnings.iter().for_each(say);
@@ -230,12 +230,12 @@ fn conclude(
     };
     undelivered.iter().for_each(say);
     if cut.is_none() {
-        warn_of_outdated_jobs(batch, &ledger);
-        warn_of_empty_inputs(batch, &ledger);
+        warn_of_outdated_jobs(specs, &ledger);
+        warn_of_empty_inputs(specs, &ledger);
     }
     warn_if_large(&ledger.roster);
     if !arguments.quiet || exit != Exit::Success {
-        summary(&ledger, |job| batch.specs[job].apparent_width()).iter().for_each(say);
+        summary(&ledger, |job| specs[job].apparent_width()).iter().for_each(say);
     }
     if arguments.json {
         print_json(&RunJson::new(&ledger))?;
@@ -247,12 +247,12 @@ fn conclude(
 }
 
 /// A job may write another's input without coming before it, and so may the user during the run.
-fn warn_of_outdated_jobs(batch: &Batch, ledger: &Ledger) {
+fn warn_of_outdated_jobs(specs: &IdVec<JobId, JobSpec>, ledger: &Ledger) {
     let mut stamper = Stamper::default();
     let mut outdated =
         ledger.jobs.ids().filter(|&job| ledger.has_succeeded(job)).filter_map(|job| {
             let width = ledger.width(job).unwrap_or(Cores::ONE);
-            Some((job, stamper.change(&batch.specs[job], width, &ledger.stamps(job))?))
+            Some((job, stamper.change(&specs[job], width, &ledger.stamps(job))?))
         });
     let Some((job, change)) = outdated.next() else { return };
     let others = match outdated.count() {
@@ -262,16 +262,16 @@ fn warn_of_outdated_jobs(batch: &Batch, ledger: &Ledger) {
     say(format!(
         "{} is already out of date, as {}{others}\n  \
          help: --resume runs it again; if it reads what another job writes, name that in `after`",
-        words::label(&batch.specs[job].name),
+        words::label(&specs[job].name),
         words::change(&change)
     ));
 }
 
 /// A misspelt input never changes, so its job would never be out of date.
-fn warn_of_empty_inputs(batch: &Batch, ledger: &Ledger) {
+fn warn_of_empty_inputs(specs: &IdVec<JobId, JobSpec>, ledger: &Ledger) {
     let mut ran = ledger.jobs.iter().filter(|(_, progress)| progress.attempts > 0);
     let empty = ran.find_map(|(job, _)| {
-        let (spec, width) = (&batch.specs[job], ledger.width(job)?);
+        let (spec, width) = (&specs[job], ledger.width(job)?);
         Some((spec, Stamper::empty_input(spec, width, &ledger.stamps(job))?))
     });
     if let Some((spec, pattern)) = empty {

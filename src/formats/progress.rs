@@ -1,12 +1,14 @@
 //! A pattern by which a job's output shows its progress.
 
+use std::sync::Arc;
+
 use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
 /// With a group, that is a rising count which the job prints. Without one, each match is one unit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-pub struct ProgressPattern(Regex);
+pub struct ProgressPattern(Arc<Regex>);
 
 impl ProgressPattern {
     pub fn parse(text: &str) -> Result<Self, String> {
@@ -17,7 +19,7 @@ impl ProgressPattern {
         if pattern.captures_len() > 2 {
             return Err("it has several groups: keep the one around the number, and write (?:...) for others".into());
         }
-        Ok(Self(pattern))
+        Ok(Self(pattern.into()))
     }
 
     pub fn counts_matches(&self) -> bool {

@@ -8,7 +8,7 @@ use super::protocol::StartOrder;
 use super::slurm::{Hosts, job_variables};
 use crate::formats::batch::{JobSpec, Setting};
 use crate::linux::machine::gpus;
-use crate::model::{Allocation, AttemptId, CacheShare, Cluster, Cores, GpuNames, Job, Resource};
+use crate::model::{Allocation, AttemptId, CacheShare, Cluster, Cores, GpuNames, Resource};
 
 /// Where jobs are started.
 #[derive(Clone, Copy)]
@@ -28,7 +28,7 @@ pub struct AttemptFiles {
 impl StartContext<'_> {
     pub fn order(
         self,
-        (job, spec): (&Job, &JobSpec),
+        spec: &JobSpec,
         attempt: AttemptId,
         allocation: &Allocation,
         files: AttemptFiles,
@@ -48,7 +48,7 @@ impl StartContext<'_> {
             hostfiles.push((hostfile.into(), hosts.file()));
             hostfiles.push((rotation.into(), hosts.rotation()));
         }
-        let needs = job.particulars.as_ref().map(|stated| &stated.needs);
+        let needs = spec.needs();
         for (resource, _) in needs.iter().flat_map(|needs| &needs.resources) {
             let units = unit_names(resource, allocation).into();
             settings.push((Setting::Resource(resource.name.clone()), units));
@@ -131,14 +131,7 @@ mod tests {
                 AttemptFiles { mark: String::new(), log: PathBuf::new(), checkpoints: None };
             let attempt = AttemptId { job: JobId(0), number: 1 };
             let context = StartContext { cluster: &cluster, is_slurm: false };
-            context
-                .order(
-                    (&batch.jobs[attempt.job], &batch.specs[attempt.job]),
-                    attempt,
-                    &allocation,
-                    files,
-                )
-                .command
+            context.order(&batch.specs[attempt.job], attempt, &allocation, files).command
         };
         let (stretched, whole) = (command(2), command(8));
         assert_eq!(command(0), whole);

@@ -170,6 +170,15 @@ impl<I, T> FromIterator<T> for IdVec<I, T> {
     }
 }
 
+impl<I, T> IntoIterator for IdVec<I, T> {
+    type Item = T;
+    type IntoIter = std::vec::IntoIter<T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.items.into_iter()
+    }
+}
+
 impl<I, T> Extend<T> for IdVec<I, T> {
     fn extend<Items: IntoIterator<Item = T>>(&mut self, items: Items) {
         self.items.extend(items);

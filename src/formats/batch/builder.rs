@@ -16,7 +16,7 @@ use super::template::{Syntax, Template, Value, Values};
 use super::warnings::Warnings;
 use super::{Batch, app, spinning, synthetic, target};
 use crate::formats::{InputError, Origin};
-use crate::model::{Cores, Fingerprint, Job, Particulars, Seconds, Widths};
+use crate::model::{Cores, Fingerprint, Job, Needs, Particulars, Seconds, Widths};
 
 pub const MOST_JOBS: usize = 1_000_000;
 
@@ -120,6 +120,8 @@ impl Builder {
                 width_unit: settings.width_unit,
                 pipefail: settings.pipefail.unwrap_or(true),
                 placeholders: syntax.settings.into(),
+                needs: (particulars.needs != Needs::default())
+                    .then(|| particulars.needs.clone().into()),
                 run,
                 synthetic: settings.synthetic.clone(),
                 owner: settings.owner.as_deref().map(|owner| printable(owner.as_bytes()).into()),

@@ -20,7 +20,7 @@ use super::template::{CORES_MARK, Setting, Template, Values};
 use super::{counts, shell, synthetic, variables};
 use crate::formats::progress::ProgressPattern;
 use crate::formats::{InputError, Origin};
-use crate::model::{Cores, Fingerprint, Structure, Widths};
+use crate::model::{Cores, Fingerprint, Needs, Structure, Widths};
 
 /// A process to start.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,6 +71,7 @@ pub(super) struct Recipe {
     pub gauge: Option<ProgressPattern>,
     pub checkpoint: Option<Box<Etiquette<Template, Template>>>,
     pub placeholders: Box<[Setting]>,
+    pub needs: Option<Box<Needs>>,
     pub is_distributed: bool,
     pub width_unit: Option<WidthUnit>,
     pub pipefail: bool,
@@ -118,6 +119,11 @@ impl Recipe {
 }
 
 impl JobSpec {
+    /// `None` if it says nothing of GPUs or resources.
+    pub fn needs(&self) -> Option<&Needs> {
+        self.recipe.needs.as_deref()
+    }
+
     pub fn structure(&self) -> Option<&Structure> {
         self.recipe.synthetic.as_deref()
     }

@@ -13,8 +13,8 @@ use crate::live::order::AttemptFiles;
 use crate::live::protocol::StartOrder;
 use crate::live::{Output, RUN_VARIABLE, StartContext};
 use crate::model::{
-    Action, Allocation, AttemptId, CacheUse, Cores, Event, Exit, IdVec, Job, JobId, Notice,
-    Seconds, Status,
+    Action, Allocation, AttemptId, CacheUse, Cores, Event, Exit, IdVec, JobId, Notice, Seconds,
+    Status,
 };
 use crate::report::{Closing, Mishaps, View};
 use crate::scheduler::Scheduler;
@@ -22,9 +22,8 @@ use crate::store::runs::{Evidence, Journal, Ledger};
 
 pub struct BatchRun<'batch> {
     pub knowledge: Knowledge,
-    pub jobs: &'batch IdVec<JobId, Job>,
     pub specs: &'batch IdVec<JobId, JobSpec>,
-    pub readiness: Readiness<'batch>,
+    pub readiness: Readiness,
     pub context: StartContext<'batch>,
     pub journal: Journal,
     pub ledger: Ledger,
@@ -47,8 +46,7 @@ impl Purpose for BatchRun<'_> {
             log: roster.log(attempt),
             checkpoints: roster.checkpoints(attempt.job),
         };
-        let job = (&self.jobs[attempt.job], &self.specs[attempt.job]);
-        let mut order = self.context.order(job, attempt, allocation, files);
+        let mut order = self.context.order(&self.specs[attempt.job], attempt, allocation, files);
         order.command.environment.push((RUN_VARIABLE.into(), roster.path.clone().into()));
         order
     }

@@ -1,21 +1,23 @@
 //! Follows a run to tell when each job has no more jobs to wait for, so that its files can be measured.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::{Action, IdVec, Job, JobId, Status};
 
-pub struct Readiness<'batch> {
-    jobs: &'batch IdVec<JobId, Job>,
+#[derive(Default)]
+pub struct Readiness {
+    services: BTreeSet<JobId>,
     /// The jobs that still wait for each job.
     dependents: BTreeMap<JobId, Vec<JobId>>,
     /// How many jobs each still waits for.
     unmet: BTreeMap<JobId, usize>,
 }
 
-impl<'batch> Readiness<'batch> {
+impl Readiness {
     /// No job that is to run may wait for one that an earlier run finished.
-    pub fn new(jobs: &'batch IdVec<JobId, Job>) -> Self {
-        let mut readiness = Self { jobs, dependents: BTreeMap::new(), unmet: BTreeMap::new() };
+    pub fn new(jobs: &IdVec<JobId, Job>) -> Self {
+        let mut readiness = Self::default();
+        readiness.services.extend(jobs.ids().filter(|&id| jobs[id].is_service()));
         for (id, job) in jobs.iter().filter(|(_, job)| !job.after.is_empty()) {
             readiness.unmet.insert(id, job.after.len());
             for &earlier in &job.after {
@@ -29,7 +31,7 @@ impl<'batch> Readiness<'batch> {
     pub fn follow(&mut self, action: &Action) -> Vec<JobId> {
         let awaited = match action {
             Action::Conclude { attempt, status: Status::Succeeded, .. } => attempt.job,
-            Action::Start { attempt, .. } if self.jobs[attempt.job].is_service() => attempt.job,
+            Action::Start { attempt, .. } if self.services.contains(&attempt.job) => attempt.job,
             _ => return Vec::new(),
         };
         let mut dependents = self.dependents.remove(&awaited).unwrap_or_default();

@@ -151,9 +151,7 @@ impl Purpose for TrialRun<'_> {
         // Logs are appended to, and only the latest run's is of use.
         fs::remove_file(&log).ok();
         fs::remove_file(error_path(&log)).ok();
-        let Some((job, spec)) =
-            run.map(|run| (&self.batch.jobs[run.job], &self.batch.specs[run.job]))
-        else {
+        let Some(spec) = run.map(|run| &self.batch.specs[run.job]) else {
             let (command, cpus) = (self.kernel_command(allocation.width), allocation.cpus.clone());
             let class = allocation.cache.and_then(|share| share.class());
             return StartOrder {
@@ -169,12 +167,7 @@ impl Purpose for TrialRun<'_> {
         // Each run does all of the job, so it must find no checkpoint.
         let checkpoints = spec.takes_checkpoints().then(|| log.with_extension("checkpoints"));
         checkpoints.iter().for_each(|folder| fs::remove_dir_all(folder).unwrap_or_default());
-        self.context.order(
-            (job, spec),
-            attempt,
-            allocation,
-            AttemptFiles { mark, log, checkpoints },
-        )
+        self.context.order(spec, attempt, allocation, AttemptFiles { mark, log, checkpoints })
     }
 
     fn witness(&mut self, now: Seconds, action: Action, output: Output) -> Vec<Event> {

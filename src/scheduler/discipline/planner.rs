@@ -252,15 +252,15 @@ fn is_one_at_a_time(state: &State, tasks: &[Task<'_>]) -> bool {
 
 /// What the last plan had in mind for the tasks that still wait, if it had seen them all.
 fn earlier_steps(state: &State, tasks: &[Task<'_>]) -> Option<Vec<Step>> {
-    let waiting =
-        tasks.iter().enumerate().filter(|(_, task)| !state.attempts().contains_key(&task.id));
-    let mut intents =
-        Vec::from_iter(waiting.map(|(index, task)| (index, state.queue().intent(task.id))));
-    intents.sort_unstable_by_key(|&(index, intent)| (intent.rank, index));
-    let step = |(task, Intent { width, threads, start, reason, .. })| {
+    let intent = |task: usize| state.queue().intent(tasks[task].id);
+    let is_waiting = |&task: &usize| !state.attempts().contains_key(&tasks[task].id);
+    let mut waiting = Vec::from_iter((0..tasks.len()).filter(is_waiting));
+    waiting.sort_by_cached_key(|&task| intent(task).rank);
+    let step = |task| {
+        let Intent { width, threads, start, reason, .. } = intent(task);
         Some(Step { task, width, threads, start: start? - state.now(), reason })
     };
-    intents.into_iter().map(step).collect()
+    waiting.into_iter().map(step).collect()
 }
 
 fn tasks<'state>(state: &'state State, unfinished: &[JobId]) -> Vec<Task<'state>> {

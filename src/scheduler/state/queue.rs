@@ -44,7 +44,6 @@ struct Entry {
     /// Those that failed by the job's own doing.
     failures: u32,
     intent: Intent,
-    dependents: Vec<JobId>,
 }
 
 impl Entry {
@@ -60,7 +59,7 @@ impl Entry {
             downstream: Seconds::ZERO,
             kind: None,
         };
-        Self { phase: Phase::Pending(0), attempts: 0, failures: 0, intent, dependents: Vec::new() }
+        Self { phase: Phase::Pending(0), attempts: 0, failures: 0, intent }
     }
 
     fn has_finished(&self) -> bool {
@@ -71,6 +70,8 @@ impl Entry {
 #[derive(Default)]
 pub struct Queue {
     entries: IdVec<JobId, Entry>,
+    /// The jobs that wait for each job. Most have none, so this is kept apart from the entries.
+    dependents: BTreeMap<JobId, Vec<JobId>>,
     ready: BTreeSet<(u32, JobId)>,
     /// The same jobs by kind, kept only while there is more than one kind.
     by_kind: Option<BTreeSet<(Option<AppId>, u32, JobId)>>,
@@ -120,7 +121,7 @@ impl Queue {
                     Phase::Running if jobs[earlier].is_service() => {}
                     Phase::Failed => orphans.push(id),
                     _ => {
-                        self.entries[earlier].dependents.push(id);
+                        self.dependents.entry(earlier).or_default().push(id);
                         unmet += 1;
                         unsorted_before[place] += u32::from(earlier.index() >= first);
                         times[place] = times[place].max(*pending.get(&earlier).unwrap_or(&now));
@@ -133,7 +134,7 @@ impl Queue {
         let mut next = 0;
         while let Some(&job) = sequence.get(next) {
             next += 1;
-            for &later in &self.entries[job].dependents {
+            for &later in self.dependents.get(&job).into_iter().flatten() {
                 let place = later.index() - first;
                 times[place] = times[place].max(times[job.index() - first]);
                 unsorted_before[place] -= 1;
@@ -251,7 +252,7 @@ impl Queue {
     }
 
     pub fn has_dependents(&self, job: JobId) -> bool {
-        !self.entries[job].dependents.is_empty()
+        self.dependents.contains_key(&job)
     }
 
     /// Most urgent first.
@@ -341,9 +342,7 @@ impl Queue {
 
     /// The jobs that come after it need not wait for its end.
     pub fn release_dependents(&mut self, job: JobId) {
-        std::mem::take(&mut self.entries[job].dependents)
-            .into_iter()
-            .for_each(|later| self.unblock(later));
+        self.dependents.remove(&job).into_iter().flatten().for_each(|later| self.unblock(later));
     }
 
     fn unblock(&mut self, job: JobId) {
@@ -395,6 +394,6 @@ impl Queue {
         self.parked -= usize::from(self.is_parked(job));
         self.entries[job].phase = phase;
         self.unfinished -= 1;
-        std::mem::take(&mut self.entries[job].dependents)
+        self.dependents.remove(&job).unwrap_or_default()
     }
 }
