@@ -53,6 +53,7 @@ fn a_pair_that_cannot_run_is_kept_apart() {
 }
 
 /// The job slows itself while its neighbour's file exists, so the truth is known: three times.
+/// Each company lasts over 7 s, which is enough samples even where they are taken most seldom.
 #[test]
 #[ignore = "needs two cores"]
 fn progress_in_the_output_gives_a_slowdown_from_one_run() {
@@ -61,7 +62,7 @@ fn progress_in_the_output_gives_a_slowdown_from_one_run() {
         "jobs.toml",
         r#"[[job]]
            app = "victim"
-           run = 'for i in $(seq 120); do echo step $i >&2; if [ -e there ]; then sleep 0.15; else sleep 0.05; fi; [ $i = 20 ] && touch enough; done; true'
+           run = 'for i in $(seq 200); do echo step $i >&2; if [ -e there ]; then sleep 0.15; else sleep 0.05; fi; [ $i = 50 ] && touch enough; done; true'
            progress = 'step (\d+)'
            [[job]]
            app = "bully"

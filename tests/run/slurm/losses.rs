@@ -12,12 +12,14 @@ fn started() -> (Sandbox, Running) {
     (slurm, run)
 }
 
-/// The node of `b` is lost to `blow`. Once `a` has ended, `b` starts again in its place with no retry to spend.
+/// The node of `b` is lost to `blow`. `b` starts again on another with no retry to spend. That may be at
+/// once, since the other jobs mostly sleep, so its first attempt is watched by a process and not by its lock.
 fn survive(blow: impl FnOnce(&Sandbox)) {
     let (slurm, run) = started();
+    let stray = slurm.user.await_process("b.stray");
     blow(&slurm);
     eventually("the loss is reported", || run.errors().contains("lost node n2"));
-    eventually("its job has been ended", || slurm.is_gone("b"));
+    eventually("its job has been ended", || stray.has_ended());
     slurm.user.write("go", "");
     let result = run.finish().exits(0).json();
     assert_eq!(column(&result, "attempts"), "1 2 1");
@@ -69,8 +71,9 @@ fn an_agent_hangs() {
 fn the_line_to_an_agent_goes_silent() {
     survive(|slurm| {
         let step = slurm.agent_of("b").0.parent().parent();
+        let stray = slurm.user.await_process("b.stray");
         step.signal(Signal::STOP);
-        eventually("the agent has ended its job", || slurm.is_gone("b"));
+        eventually("the agent has ended its job", || stray.has_ended());
         step.signal(Signal::CONT);
     });
 }

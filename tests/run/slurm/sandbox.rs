@@ -99,7 +99,7 @@ impl Sandbox {
     }
 
     /// Whether no process of this job is left.
-    pub fn is_gone(&self, job: &str) -> bool {
+    fn is_gone(&self, job: &str) -> bool {
         fs::File::open(self.user.path(&format!("{job}.lock"))).unwrap().try_lock().is_ok()
     }
 
