@@ -183,26 +183,8 @@ impl Thread {
     fn idle(&mut self, job: &Job) -> bool {
         job.reach.note_round();
         let now = job.epoch.elapsed();
-        match &mut self.wait {
-            Some(wait) => {
-                wait.note_round(job, &self.waiter, now);
-                let is_baseline = self.waiter.rule != Rule::Conditional;
-                let is_apart = is_baseline || self.position.keep_apart();
-                let may_linger = job.may_linger && is_apart && now > self.crowded_until;
-                if now <= wait.deadline || wait.rounds < FEWEST_ROUNDS {
-                    if !is_apart {
-                        // The awaited rank may be next in line for this very CPU.
-                        wait.give_way(job);
-                    }
-                } else if may_linger && now - wait.began < LINGER {
-                    if wait.give_way(job) > self.waiter.costs.greatest_imbalance {
-                        self.crowded_until = wait.last_round + CROWDED;
-                    }
-                } else {
-                    let shortest = if self.doubt > 0 { DOUBTING_SLEEP } else { TRUSTING_SLEEP };
-                    wait.sleep(job, &self.waiter, shortest);
-                }
-            }
+        match self.wait {
+            Some(_) => self.keep_waiting(job, now),
             None if self.is_in_call => self.wait = Some(Wait::begin(job, &self.waiter, now)),
             // The caller may have work to do between its tests, so this thread must not sleep.
             None if now - self.last_polled > POLLING_INTERVAL => {
@@ -213,6 +195,29 @@ impl Thread {
             None => {}
         }
         self.is_in_call
+    }
+
+    /// A wait first spins, then lingers if it may, and then sleeps.
+    fn keep_waiting(&mut self, job: &Job, now: Duration) {
+        let Some(wait) = &mut self.wait else { return };
+        wait.note_round(job, &self.waiter, now);
+        let is_baseline = self.waiter.rule != Rule::Conditional;
+        let is_apart = is_baseline || self.position.keep_apart();
+        let may_linger = job.may_linger && is_apart && now > self.crowded_until;
+        if now <= wait.deadline || wait.rounds < FEWEST_ROUNDS {
+            if !is_apart {
+                // The awaited rank may be next in line for this very CPU.
+                wait.give_way(job);
+            }
+        } else if may_linger && now - wait.began < LINGER {
+            // A yield that takes longer than any spin is worth has let another process run.
+            if wait.give_way(job) > self.waiter.costs.greatest_imbalance {
+                self.crowded_until = wait.last_round + CROWDED;
+            }
+        } else {
+            let shortest = if self.doubt > 0 { DOUBTING_SLEEP } else { TRUSTING_SLEEP };
+            wait.sleep(job, &self.waiter, shortest);
+        }
     }
 }
 
