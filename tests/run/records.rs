@@ -56,6 +56,20 @@ fn a_plus_and_resume_append_and_an_interrupted_job_has_no_row() {
 }
 
 #[test]
+fn a_table_of_results_keeps_formulas_as_text_and_signed_numbers_as_numbers() {
+    let user = User::new();
+    user.write("words", "=1+1\n@SUM(A1)\n-2+3\n-2.5\n+4\na=b\n");
+    user.run(&["--results=table.csv", "echo {}; echo {} >&2", "::::", "words"]).exits(0);
+    let mut table = csv::Reader::from_path(user.path("table.csv")).unwrap();
+    let mut rows = Vec::from_iter(table.records().map(Result::unwrap));
+    rows.sort_by_key(|row| row[0].to_owned());
+    for column in 9..=11 {
+        let cells = Vec::from_iter(rows.iter().map(|row| row[column].trim_end()));
+        assert_eq!(cells, ["'=1+1", "'@SUM(A1)", "'-2+3", "-2.5", "+4", "a=b"]);
+    }
+}
+
+#[test]
 fn no_argument_leads_out_of_the_results_folder() {
     let (user, long) = (User::new(), "x".repeat(300));
     let arguments = ["..", ".", "", "../../up", "/top", &long, &format!("{long}y")];

@@ -126,7 +126,12 @@ impl Sheet {
         if std::mem::take(&mut self.lacks_header) {
             let mut names = COLUMNS.map(str::to_owned).to_vec();
             names.extend((1..).zip(columns).map(|(number, name)| match name {
-                Some(name) if !name.contains(['"', ',', '\t']) => name.to_owned(),
+                Some(name)
+                    if !name.contains(['"', ',', '\t'])
+                        && formula_guard(name.as_bytes()).is_empty() =>
+                {
+                    name.to_owned()
+                }
                 _ => format!("V{number}"),
             }));
             names.extend(STREAMS.map(|(name, _)| name.to_owned()));
@@ -136,6 +141,7 @@ impl Sheet {
         cells.push(self.text(&entry.instance.command()));
         cells.extend(arguments.iter().map(|argument| self.text(argument)));
         for cell in cells {
+            let cell = [formula_guard(&cell), &cell].concat();
             match cell.iter().all(|byte| byte.is_ascii_graphic() && !b"\",".contains(byte)) {
                 true => self.file.write_all(&cell)?,
                 false => self.write_quoted(&cell[..])?,
@@ -144,7 +150,9 @@ impl Sheet {
         }
         for ((_, stream), end) in STREAMS.into_iter().zip([separator, b'\n']) {
             if entry.has_written(stream) {
-                self.write_quoted(entry.open(stream)?)?;
+                let mut output = BufReader::new(entry.open(stream)?);
+                let guard = formula_guard(output.fill_buf()?);
+                self.write_quoted(guard.chain(output))?;
             }
             self.file.write_all(&[end])?;
         }
@@ -191,6 +199,15 @@ impl Sheet {
             text.consume(taken);
         }
         self.file.write_all(b"\"")
+    }
+}
+
+/// The apostrophe that keeps a spreadsheet from running a cell as a formula, if the cell needs one.
+fn formula_guard(start: &[u8]) -> &'static [u8] {
+    let is_number = |text: &str| text.trim().parse::<f64>().is_ok();
+    match start.trim_ascii_start() {
+        [b'=' | b'+' | b'-' | b'@', ..] if !str::from_utf8(start).is_ok_and(is_number) => b"'",
+        _ => b"",
     }
 }
 
