@@ -56,12 +56,10 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let mut in_use = BTreeSet::new();
     let is_old = |age| named.is_empty() && (arguments.all || age >= arguments.older_than);
     let queues = Vec::from_iter(QueueFolder::all(&home).into_iter().filter(|queue| {
-        let is_abandoned = queue.is_of_allocation()
+        let is_spent = is_old(age(&queue.log(), None))
             && !queue.path.ends_with(site())
-            && !runs::is_live(&queue.run());
-        !(is_abandoned
-            && is_old(age(&queue.log(), None))
-            && fs::remove_dir_all(&queue.path).is_ok())
+            && queue.is_abandoned();
+        !(is_spent && fs::remove_dir_all(&queue.path).is_ok())
     }));
     // Those runs have the names and the checkpoints of these jobs.
     let queued =

@@ -24,6 +24,7 @@ use crate::live::queue::{Loaded, Queue};
 use crate::model::{Bytes, Cluster, Seconds};
 use crate::report::say;
 use crate::scheduler::Settings;
+use crate::slurmctl::SlurmJob;
 use crate::store::queue::Terms;
 use crate::store::runs;
 
@@ -72,7 +73,8 @@ fn run(mut flags: Vec<String>, starter: &mut Option<File>) -> Result<()> {
     let dropped = earlier.flags.iter().filter(|flag| has_jobs && !flags.contains(flag));
     dropped.for_each(|flag| say(format!("the queue no longer runs with {flag}")));
     let Arguments { mut scheduling, agents, idle } = flags::parse(&flags)?;
-    let terms = Terms { flags, devices: visible_devices(), is_stopped: false, ..earlier };
+    let (devices, slurm_job) = (visible_devices(), SlurmJob::this());
+    let terms = Terms { flags, devices, is_stopped: false, slurm_job, ..earlier };
     scheduling.supply_no_jobs();
     let mut setup = scheduling.load(&mut Listener::Terminal)?;
     setup.batch.source = "queue".to_owned();

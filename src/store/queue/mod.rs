@@ -22,6 +22,7 @@ pub use self::records::{Record, Records};
 pub use self::spool::{Ids, Spool, Submission};
 use super::{Home, PRIVATE_FILE, runs};
 use crate::model::{Resource, Status};
+use crate::slurmctl::SlurmJob;
 
 /// A job's number in its queue. They count from 1, and none is ever given again.
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -38,6 +39,8 @@ pub struct Terms {
     pub is_paused: bool,
     /// The user or Slurm ended it, so that looking at it does not start it again.
     pub is_stopped: bool,
+    /// The allocation that it is for, in which it may start again at any time.
+    pub slurm_job: Option<SlurmJob>,
 }
 
 #[derive(Clone)]
@@ -87,8 +90,11 @@ impl QueueFolder {
         fs::rename(draft, self.run())
     }
 
-    pub fn is_of_allocation(&self) -> bool {
+    /// Whether it is of an allocation that has ended, so that it can never start again.
+    pub fn is_abandoned(&self) -> bool {
         runs::id(&self.path).contains('+')
+            && !runs::is_live(&self.run())
+            && self.terms().slurm_job.is_none_or(|job| job.is_over().unwrap_or(false))
     }
 
     pub fn unfinished(&self) -> Vec<Record> {

@@ -54,12 +54,15 @@ fn the_queue_of_an_allocation_stays_while_it_runs() {
     let slurm = Sandbox::start();
     let user = &slurm.user;
     user.write("wait.sh", format!("touch started; {AWAIT_GO}"));
-    slurm.submit("-N1", "./corun submit bash wait.sh; ./corun wait");
+    let stop = "until [ -e stop ]; do sleep 0.1; done; ./corun queue stop; touch stopped";
+    slurm.submit("-N1", &format!("./corun submit bash wait.sh; {stop}; sleep 1000"));
     user.await_file("started");
     let queues = "$CORUN clean --all; ls home/queues | grep -c +; true";
     assert_eq!(on_login(user, queues).says("still going").output, "Deleted 0 runs.\n1\n");
+    user.write("stop", "");
+    user.await_file("stopped");
+    eventually("its run is deleted", || on_login(user, queues).output == "Deleted 1 run.\n1\n");
     slurm.shell("scancel 1").exits(0);
-    user.write("go", "");
     eventually("it can be deleted", || on_login(user, queues).output.ends_with("\n0\n"));
 }
 
