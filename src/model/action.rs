@@ -51,6 +51,9 @@ pub enum Action {
         retry: bool,
         #[serde(default, skip_serializing_if = "CacheUse::is_unknown")]
         cache_use: CacheUse,
+        /// It succeeded, but waited so long for its CPUs that its time was not learned.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        was_starved: bool,
     },
     Judge {
         attempt: AttemptId,

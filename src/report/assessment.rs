@@ -24,7 +24,7 @@ pub struct Assessment {
     plain_estimate: Option<Seconds>,
     advice: Option<String>,
     #[serde(skip)]
-    comparisons: Vec<String>,
+    observations: Vec<String>,
 }
 
 /// What the advice is drawn from.
@@ -52,12 +52,13 @@ impl Assessment {
         let facts = Facts { totals, outline, busy, is_piped: ledger.roster.header.is_piped };
         let last = outline.previous(&ledger.roster.path);
         let plain = if facts.allows_plain_estimate() { ledger.plain_estimate() } else { None };
-        let comparisons = (last.iter().map(|last| facts.beside_last_run(last)))
-            .chain(plain.map(|plain| facts.beside_plain_run(plain)));
+        let observations = (last.iter().map(|last| facts.beside_last_run(last)))
+            .chain(plain.map(|plain| facts.beside_plain_run(plain)))
+            .chain(facts.on_starved_jobs());
         Some(Self {
             cores,
             busy,
-            comparisons: comparisons.collect(),
+            observations: observations.collect(),
             makespan_of_last_run: last.map(|last| last.makespan),
             plain_estimate: plain,
             advice: facts.advice(),
@@ -68,7 +69,7 @@ impl Assessment {
     pub fn findings(&self) -> Vec<String> {
         let (cores, busy) = (words::cores(self.cores), whole_percent(self.busy));
         let mut findings = vec![format!("the jobs kept {cores} {busy} busy")];
-        findings.extend(self.comparisons.iter().cloned());
+        findings.extend(self.observations.iter().cloned());
         findings
     }
 
@@ -114,6 +115,18 @@ impl Facts<'_> {
             _ => "",
         };
         format!("plain -j {} would take an estimated {plain}{proviso}", self.outline.cores)
+    }
+
+    fn were_jobs_starved(&self) -> bool {
+        self.totals.starved / self.totals.measured >= NOTABLE
+    }
+
+    /// The user expects the next run to be better, and should know why it may not be.
+    fn on_starved_jobs(&self) -> Option<String> {
+        self.were_jobs_starved().then(|| {
+            let jobs = words::count(self.totals.starved_jobs, "job");
+            format!("no time was learned for {jobs} whose CPUs other processes were using too")
+        })
     }
 
     /// What keeps jobs off the cores comes before what the jobs do on them, except for brief jobs,
@@ -227,7 +240,7 @@ impl Facts<'_> {
 
     fn on_waiting(&self) -> Option<String> {
         let held = 1.0 - self.outline.idle.keys().map(|&cause| self.idle(cause)).sum::<f64>();
-        (held - self.busy >= 2.0 * NOTABLE).then(|| {
+        (held - self.busy >= 2.0 * NOTABLE && !self.were_jobs_starved()).then(|| {
             format!(
                 "jobs held cores without using them for {} of the cores' time; they may wait for a \
                  disk, the network or a GPU, or have more cores than threads",
@@ -270,6 +283,12 @@ mod tests {
             advice(&totals(), 0.8, &idle[1..]).starts_with("other work on the machine took 20%")
         );
         assert!(advice(&totals(), 0.3, &[]).contains("without using them for 70%"));
+    }
+
+    #[test]
+    fn jobs_that_waited_for_their_cpus_are_not_said_to_wait_for_a_disk() {
+        let starved = Totals { starved_jobs: 3, starved: Seconds(60.0), ..totals() };
+        assert_eq!(advice(&starved, 0.3, &[]), "");
     }
 
     #[test]

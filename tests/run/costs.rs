@@ -44,6 +44,18 @@ fn cpu_time_and_memory_agree_with_what_the_job_saw_over_all_its_attempts() {
 }
 
 #[test]
+fn a_run_that_other_work_slowed_says_that_it_learned_no_time() {
+    let user = User::new();
+    let run = user.shell(
+        "taskset -pc $(grep Cpus_allowed_list /proc/self/status | grep -Eo '[0-9]+$') $$
+         spin='SECONDS=0; while ((SECONDS < 5)); do :; done'
+         bash -c \"$spin\" & $CORUN run --app spin ::: \"$spin\"; wait",
+    );
+    assert!(unwrapped(&run.errors).contains("no time was learned for 1 job"), "{}", run.errors);
+    assert_eq!(csv_rows(&user.output("data export")), []);
+}
+
+#[test]
 fn a_job_that_passed_only_on_a_retry_is_named_even_under_quiet() {
     let user = User::new();
     user.write("jobs.toml", format!("[[job]]\nname = 'flaky'\nrun = '{FLAKY}'\nretries = 2"));

@@ -203,7 +203,11 @@ fn a_second_signal_ends_corun_while_it_cannot_even_say_so() {
 fn a_signal_ends_the_wait_for_a_locked_store() {
     let user = User::new();
     user.run(&[":::", "true"]).exits(0);
-    let run = user.start(&[":::", &format!("touch ready; {AWAIT_GO}")]);
+    // On a busy machine a job that is sampled may teach nothing, and leave nothing to store.
+    let gate = format!("name = 'gate'\nrun = 'touch ready; {AWAIT_GO}'");
+    let brief = "run = 'true'\nafter = 'gate'\ncopies = 20";
+    user.write("jobs.toml", format!("[[job]]\n{gate}\n[[job]]\n{brief}"));
+    let run = user.start(&["jobs.toml"]);
     user.await_file("ready");
     let store = rusqlite::Connection::open(user.path("home/measurements.sqlite")).unwrap();
     store.execute_batch("BEGIN EXCLUSIVE").unwrap();

@@ -335,6 +335,7 @@ impl Books {
                     exit: Exit::LogLost,
                     retry: false,
                     cache_use: CacheUse::default(),
+                    was_starved: false,
                 };
                 journal.append(ledger.makespan, &action, &Evidence::default());
                 ledger.apply(ledger.makespan, &action, &Evidence::default());

@@ -211,7 +211,17 @@ impl State {
             || has_failed && self.queue.count_failure(job) <= self.jobs[job].retries)
             && !self.queue.is_draining();
         let Outcome { exit, cache_use, .. } = *outcome;
-        self.actions.push(Action::Conclude { attempt, status, exit, retry, cache_use });
+        let teaches = status == Status::Succeeded && self.watches() && !self.jobs[job].is_service();
+        let was_starved =
+            teaches && self.supports(Feature::Learning) && running.core_demand.was_starved();
+        self.actions.push(Action::Conclude {
+            attempt,
+            status,
+            exit,
+            retry,
+            cache_use,
+            was_starved,
+        });
         if !retry {
             self.note_freed(node);
         } else if exit == Exit::Deferred {
@@ -228,7 +238,7 @@ impl State {
 
         if status == Status::Succeeded {
             self.queue.succeed(job);
-            if self.watches() && !self.jobs[job].is_service() {
+            if teaches {
                 self.learn_from(&mut running, outcome);
             }
         } else if retry {

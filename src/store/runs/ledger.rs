@@ -78,6 +78,7 @@ pub struct Progress {
     pub exit: Option<Exit>,
     pub paused: bool,
     pub cache_use: CacheUse,
+    pub was_starved: bool,
     /// `None` unless it has missed its target at some time.
     pub standing: Option<Standing>,
     pub output: Output,
@@ -91,6 +92,7 @@ impl Progress {
         Self {
             status: if done { Status::Succeeded } else { Status::Waiting },
             attempts: 0,
+            was_starved: false,
             failures: 0,
             cost: None,
             time_paused: Seconds::ZERO,
@@ -242,12 +244,12 @@ impl Ledger {
                 self.pauses.entry(job).or_insert(at);
             }
             Action::Resume { .. } => progress.paused = false,
-            Action::Conclude { attempt, status, exit, retry, cache_use, .. } => {
+            Action::Conclude { attempt, status, exit, retry, cache_use, was_starved } => {
                 if self.saved.contains_key(&job) {
                     self.continued.entry(job).or_default().push((*attempt, evidence.output));
                 }
                 // The line of its start may be one that could not be read.
-                progress.attempts = attempt.number;
+                (progress.attempts, progress.was_starved) = (attempt.number, *was_starved);
                 (progress.cache_use, progress.output) = (*cache_use, evidence.output);
                 progress.status = if *retry { Status::Waiting } else { *status };
                 (progress.end, progress.exit, progress.paused) = (Some(at), Some(*exit), false);

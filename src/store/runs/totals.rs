@@ -26,6 +26,9 @@ pub struct Totals {
     /// The running time of the jobs whose cost is known, and of the others.
     pub measured: Seconds,
     pub unmeasured: Seconds,
+    /// How many jobs waited too long for their CPUs to be timed, and their running time.
+    pub starved_jobs: usize,
+    pub starved: Seconds,
     pub light: LightJobs,
     /// The CPU time of the jobs that ran extra threads and had no `{cores}`, by app.
     pub threaded: BTreeMap<String, Seconds>,
@@ -82,6 +85,10 @@ impl Totals {
         self.measured += running;
         if listing.service {
             return;
+        }
+        if job.was_starved {
+            self.starved_jobs += 1;
+            self.starved += running;
         }
         if running < LIGHT_TIME && cpu_time < LIGHT_CPU_TIME {
             let light = &mut self.light;
