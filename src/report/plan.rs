@@ -85,7 +85,9 @@ impl<'plan> PlanReport<'plan> {
             stints.iter().find(|stint| stint.alone.is_none()).map(|stint| stint.start);
         let row = |stint: &'plan Stint| {
             let (job, allocation) = (&batch.jobs[stint.job], &stint.allocation);
-            let seconds = stint.alone.map(|_| stint.end - stint.start);
+            // A service lasts as long as all the others do.
+            let is_known = stint.alone.is_some() && !(job.is_service() && first_guess.is_some());
+            let seconds = is_known.then(|| stint.end - stint.start);
             let slowdown = seconds.zip(stint.alone).map(|(seconds, alone)| seconds / alone);
             let mut reason = words::reason(stint.reason, name);
             let resume_reason = resume_reason(stint.job);

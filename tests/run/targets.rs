@@ -289,6 +289,18 @@ fn a_job_that_services_leave_no_place_is_refused() {
 }
 
 #[test]
+fn a_service_is_planned_to_last_as_long_as_the_others_if_that_is_known() {
+    let user = User::new();
+    user.write("jobs.toml", "[[job]]\napp = 'server'\nservice = true\n[[job]]\napp = 'client'");
+    user.write("cluster.toml", "[[node]]\nname = 'n'\ncores = 2");
+    for (timed, expected) in [("client", Some(7.0)), ("server", None)] {
+        user.write("data.csv", format!("app,seconds\n{timed},7\n"));
+        let plan = user.plan(&["jobs.toml", "--cluster", "cluster.toml", "--data", "data.csv"]);
+        assert_eq!(plan["jobs"][0]["seconds"].as_f64().map(f64::round), expected, "{plan}");
+    }
+}
+
+#[test]
 fn a_few_jobs_get_the_best_kinds_even_where_no_single_swap_helps() {
     let times = [(21, 25), (47, 25), (28, 5), (11, 42), (48, 24), (50, 44)];
     let rows = times
