@@ -198,3 +198,18 @@ fn a_run_gives_way_only_to_work_that_competes() {
     let output = in_guest(&["-t", "1x4x1"], script);
     assert!(output.starts_with("1 2 3\ncorun: leaving 1 CPU (0) to other work"), "{output}");
 }
+
+#[test]
+#[ignore = "needs the guest's kit, and GCC's OpenMP"]
+fn wrapped_threads_leave_a_crowded_cpu_and_keep_their_masks() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = folder.path().join("stampede").into_os_string().into_string().unwrap();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/stampede.c");
+    let compiled =
+        Command::new("cc").args(["-fopenmp", "-rdynamic", source, "-o", &program]).status();
+    assert!(compiled.unwrap().success());
+    // Under a quota a rank must not linger, and the variable is how it knows.
+    let script = "taskset -c 2-13 corun wrap -- stampede; corun wrap -- printenv CORUN_CPU_QUOTA";
+    let options = ["-t", "2x4x2", "-b", &program, "-l", "cpu.max=1500000 100000"];
+    assert_eq!(in_guest(&options, script), "0 masks changed, and threads moved\n15\n");
+}
