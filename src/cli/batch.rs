@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::arguments::ArgumentFlags;
 use super::foreign::ForeignFlag;
-use super::usage::{missing_separator_warning, script_warning};
+use super::usage::{missing_separator_warning, refuse_missing_separator, script_warning};
 use super::{Input, Listener};
 use crate::formats::batch::{
     ArgumentRules, Axis, Batch, Blocks, Feed, Form, Request, Settings, StatedJob, Stream,
@@ -18,7 +18,7 @@ use crate::formats::batch::{
 use crate::formats::progress::ProgressPattern;
 use crate::formats::quantity::{parse_bytes, parse_priority, parse_seconds, parse_widths};
 use crate::linux::machine::find_program;
-use crate::model::{Bytes, Cores, Gpus, Resource, Seconds, Widths};
+use crate::model::{Bytes, Cores, Gpus, Job, Resource, Seconds, Widths};
 use crate::report::words;
 use crate::scheduler::Slots;
 use crate::store::queue::{QueueId, Submission};
@@ -161,6 +161,9 @@ impl BatchArguments {
         let surroundings =
             Surroundings::current(self.shell.clone()).context("cannot find the current folder")?;
         let request = self.request(surroundings, &[], expected_slots(slots))?;
+        if request.rules.files.is_empty() && !self.is_piped() {
+            refuse_missing_separator(self.words())?;
+        }
         let (batch, stream): (_, Option<Box<dyn Feed>>) =
             match (&self.values, self.arguments.cutting()?) {
                 (Some(jobs), _) => {
@@ -196,7 +199,23 @@ impl BatchArguments {
         }
         listener.warn_all(&batch.warnings);
         warn_of_inherited_threads(&batch, listener);
+        self.warn_of_unused_resource(&batch, listener);
         Ok((batch, stream))
+    }
+
+    /// It limits nothing, so its name is misspelt or `--needs` was forgotten.
+    fn warn_of_unused_resource(&self, batch: &Batch, listener: &mut Listener<'_>) {
+        let needed = || batch.jobs.values().filter_map(Job::needs).flat_map(|it| &it.resources);
+        let is_unused = |name: &&String| needed().all(|(resource, _)| *resource.name != **name);
+        let unused = self.resource.iter().map(|(name, _)| name).find(is_unused);
+        if let Some(name) = unused
+            && batch.jobs.len() > 0
+        {
+            listener.warn(format!(
+                "--resource: no job needs `{name}`\n  \
+                 help: add --needs {name}, or spell it as the job file does"
+            ));
+        }
     }
 
     /// What a queue is to make its jobs of. See [`Form::of_submission`] for `may_read`.
@@ -365,7 +384,7 @@ fn check_command_is_whole(
     if !is_whole {
         bail!(
             "a flag among the command's words could be the command's or corun's\n  \
-             help: quote the command, as in 'gzip -k {{}}', and put corun's flags before it"
+             help: put corun's flags first, and quote the command with its own, as in 'gzip -k {{}}'"
         );
     }
     Ok(())

@@ -35,6 +35,10 @@ impl ForeignFlag {
     }
 }
 
+pub fn is_flag(word: &str) -> bool {
+    foreign_flags().any(|(flag, _)| flag == word)
+}
+
 fn foreign_flags() -> impl Iterator<Item = (&'static str, &'static str)> {
     FOREIGN_FLAGS.iter().flat_map(|(flags, advice)| flags.iter().map(|flag| (*flag, *advice)))
 }

@@ -17,7 +17,7 @@ use super::report::PageArguments;
 use super::scheduling::{SchedulingArguments, Setup};
 use super::{Exit, Listener, print_json};
 use crate::formats::InputError;
-use crate::formats::batch::{Batch, JobSpec, Stamper};
+use crate::formats::batch::{Batch, Change, JobSpec, Stamper};
 use crate::formats::quantity::parse_seconds_or_zero;
 use crate::linux::signals::wait;
 use crate::live::StreamIntake;
@@ -250,9 +250,14 @@ fn warn_of_outdated_jobs(specs: &JobTable<JobSpec>, ledger: &Ledger) {
         0 => String::new(),
         count => format!("; the same goes for {}", words::count(count, "other job")),
     };
+    let remedy = match change {
+        Change::Input(_) => "if it reads what another job writes, name that in `after`",
+        Change::Output(_) => {
+            "check that `outputs` names a file which the job writes, and which stays"
+        }
+    };
     say(format!(
-        "{} is already out of date, as {}{others}\n  \
-         help: --resume runs it again; if it reads what another job writes, name that in `after`",
+        "{} is already out of date, as {}{others}\n  help: --resume runs it again; {remedy}",
         words::label(&specs[job].name),
         words::change(&change)
     ));

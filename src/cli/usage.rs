@@ -2,11 +2,14 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 
+use anyhow::{Result, bail};
 use clap::error::{ContextKind, ContextValue, ErrorKind};
+use rustix::fs::{FileType, fstat};
 
+use super::foreign;
 use crate::formats::batch::{is_job_file, is_list, is_separator};
 use crate::report::words;
 
@@ -18,10 +21,16 @@ const RUN: &str = "begin with `corun run`, as in: corun run 'gzip -k {}' ::: *.l
 const MAKE: &str = "with SHELL=corun, also give make .SHELLFLAGS='submit --wait'";
 const QUEUE: &str = "plain `corun queue` lists the jobs, and takes `pause`, `resume` or `stop`";
 const RESUME: &str = "to go on with a batch, repeat its `corun run` with --resume";
+const TAG: &str =
+    "--tag shows lines as they come; to tag output that is kept in order, write --tagstring {}";
 
 /// Replaces the parser's own tip, which is to pass a command's flag after `--`.
 /// `typed` has the words after the program's name.
 pub fn advise(mut usage: clap::Error, typed: &[OsString]) -> clap::Error {
+    // The parser would suggest a flag that is there only to be refused.
+    if usage.get(ContextKind::SuggestedArg).is_some_and(|it| foreign::is_flag(&it.to_string())) {
+        usage.remove(ContextKind::SuggestedArg);
+    }
     let tips = tips(usage.kind(), typed);
     if !tips.is_empty() {
         let tips = tips.iter().map(|&tip| tip.into()).collect();
@@ -33,7 +42,11 @@ pub fn advise(mut usage: clap::Error, typed: &[OsString]) -> clap::Error {
 fn tips(kind: ErrorKind, typed: &[OsString]) -> &'static [&'static str] {
     let first = typed.first().and_then(|word| word.to_str()).unwrap_or_default();
     let takes_command = TAKE_COMMANDS.contains(&first);
+    let has = |flag: &str| typed.iter().any(|word| word == flag);
     match (kind, first) {
+        (ErrorKind::ArgumentConflict, _) if has("--tag") && (has("-k") || has("--keep-order")) => {
+            &[TAG]
+        }
         (ErrorKind::UnknownArgument, _) if takes_command => &[QUOTE, DASH],
         // In `submit sort -n FILE`, corun's own -n has taken the file for its number.
         (ErrorKind::ValueValidation, _) if takes_command && has_bare_program(typed) => &[QUOTE],
@@ -89,4 +102,15 @@ pub fn missing_separator_warning(words: &[OsString]) -> Option<String> {
             words::label(&next.to_string_lossy())
         )
     })
+}
+
+/// A pipe may be empty by chance, but a terminal or `/dev/null` was never meant to give arguments.
+/// Without this, a CI step with that slip would pass and run nothing.
+pub fn refuse_missing_separator(words: &[OsString]) -> Result<()> {
+    let is_device = fstat(io::stdin())
+        .is_ok_and(|input| FileType::from_raw_mode(input.st_mode).is_char_device());
+    match missing_separator_warning(words) {
+        Some(slip) if is_device => bail!(slip),
+        _ => Ok(()),
+    }
 }

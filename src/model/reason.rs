@@ -27,7 +27,7 @@ impl Reason {
 pub enum OrderReason {
     /// Nothing tells the jobs apart.
     Listed,
-    /// It is the first in line.
+    /// It has waited the longest.
     Arrived,
     LargestFirst,
     LongestFirst,

@@ -249,12 +249,15 @@ impl<'batch> ProfileReport<'batch> {
         if self.apps.iter().any(|row| row.seconds.is_none()) {
             ending += "\nAn app is not timed if it fails, outlasts --budget, is or needs a service, or waits for more than 16 jobs; --resume takes those from the last run.";
         }
+        if self.apps.iter().any(|row| row.sensitivity.len() < Kernel::ALL.len()) {
+            ending += "\nA kernel is not measured if the budget left no time for it, or if other work disturbed its trial.";
+        }
         parts.push(ending);
         parts.join("\n\n")
     }
 }
 
-/// The effects that stand out, largest first, and the kernels that were not tried.
+/// The effects that stand out, largest first, and the kernels that were not measured.
 fn kernels(effects: &BTreeMap<Kernel, Effect>) -> String {
     if effects.is_empty() {
         return "not measured".to_owned();
@@ -272,5 +275,9 @@ fn kernels(effects: &BTreeMap<Kernel, Effect>) -> String {
         .filter(|kernel| !effects.contains_key(kernel))
         .map(Kernel::name)
         .collect();
-    if untried.is_empty() { found } else { format!("{found} (untried: {})", untried.join(", ")) }
+    if untried.is_empty() {
+        found
+    } else {
+        format!("{found} (not measured: {})", untried.join(", "))
+    }
 }

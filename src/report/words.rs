@@ -149,7 +149,7 @@ pub fn change(change: &Change) -> String {
 pub fn reason<'name>(reason: Reason, name_of: impl Fn(JobId) -> &'name str) -> String {
     let order = match reason.order {
         OrderReason::Listed => "in listed order".to_owned(),
-        OrderReason::Arrived => "first in line".to_owned(),
+        OrderReason::Arrived => "in order of arrival".to_owned(),
         OrderReason::LargestFirst => "largest first".to_owned(),
         OrderReason::LongestFirst => "longest first".to_owned(),
         OrderReason::ShortestFirst => "shortest first, unless one has waited long".to_owned(),

@@ -130,10 +130,35 @@ fn a_newcomers_slip_gets_the_tip_that_mends_it() {
 #[test]
 fn a_forgotten_separator_does_not_pass_for_an_empty_batch() {
     let user = User::new();
-    user.shell("$CORUN run 'echo {}' a b < /dev/null").exits(0).says("put ::: between");
-    for code in ["$CORUN run echo {} < /dev/null", "echo a | $CORUN run 'echo {}' b"] {
+    for slip in ["a b", ":: a", ":::a"] {
+        let code = format!("$CORUN run 'echo {{}}' {slip} < /dev/null");
+        user.shell(&code).exits(2).says("put ::: between");
+    }
+    user.shell("true | $CORUN run 'echo {}' a b").exits(0).says("put ::: between");
+    for code in [
+        "$CORUN run echo {} < /dev/null",
+        "echo a | $CORUN run 'echo {}' b",
+        "echo a > list; $CORUN run -a list 'echo {}' b < /dev/null",
+    ] {
         assert!(!user.shell(code).exits(0).errors.contains(":::"), "{code}");
     }
+}
+
+#[test]
+fn the_remedy_for_a_slip_is_one_that_works() {
+    let user = User::new();
+    assert!(!user.refusal("submit --resume true").contains("--resume-failed"));
+    assert!(user.refusal("run --tag -k echo ::: a").contains("--tagstring {}"));
+    let sweep = "[[job]]\nname = 'count-{n}'\nrun = 'true'\nsweep = { n = ['a', 'b'] }\n";
+    user.write("sweep.toml", sweep);
+    user.write("after.toml", format!("{sweep}[[job]]\nrun = 'true'\nafter = 'count'"));
+    for line in ["run after.toml", "run sweep.toml --only count"] {
+        assert!(user.refusal(line).contains("did you mean `count-{n}`?"), "{line}");
+    }
+    user.type_in("run --outputs absent ::: true").exits(0).says("check that `outputs`");
+    user.type_in("run --resource port=1,2 ::: true").exits(0).says("add --needs port");
+    let needed = user.type_in("run --resource port=1,2 --needs port ::: true").exits(0);
+    assert!(!needed.errors.contains("no job needs"));
 }
 
 #[test]

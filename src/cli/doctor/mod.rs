@@ -168,7 +168,7 @@ impl Report {
             rows.push(("GPUs", self.gpus.join(", ")));
         }
         if self.pinned {
-            rows.push(("Grant order", listed(self.grant_order.iter().map(CpuId::to_string))));
+            rows.push(("CPUs given out", listed(self.grant_order.iter().map(CpuId::to_string))));
         }
         rows.extend(self.resctrl.describe_hardware().map(|text| ("L3 control", text)));
         for (label, value) in rows {

@@ -69,7 +69,11 @@ impl Blocks {
                 r"use {#} for the number of its block, or write \{} for the braces themselves",
             ));
         }
-        let origin = origin_of(Path::new(&piped_input()?));
+        let input = piped_input().map_err(|_| {
+            command_line()
+                .error("--pipe has no input", "pipe it in, or end the command with < FILE")
+        })?;
+        let origin = origin_of(Path::new(&input));
         let source = String::from_utf8_lossy(&command).into_owned();
         let name = Some("block {#}".to_owned());
         let settings = Settings { run: Some(Run::Code(command)), name, ..request.defaults.clone() };

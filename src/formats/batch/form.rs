@@ -78,7 +78,7 @@ impl Form {
         Err(origin.error(
             if words.len() == 1 { "there is no such file" } else { "this is not one file" },
             "check the path; a command needs arguments, as in 'COMMAND {}' ::: a b, \
-             or a {} to read them from standard input",
+             or a {} to read them from standard input; for one job, write ::: 'COMMAND'",
         ))
     }
 

@@ -143,7 +143,12 @@ pub fn unknown_name<'name>(
 ) -> InputError {
     let mut known = Vec::from_iter(known);
     known.sort_unstable();
-    let remedy = match closest(name, known) {
+    // `count` more likely means all of `count-{sample}` than `count-b`.
+    let is_its_sweep = |known: &&str| {
+        let stem = known.split_once('{').map(|(stem, _)| stem);
+        stem.is_some_and(|stem| stem.trim_end_matches(|it: char| !it.is_alphanumeric()) == name)
+    };
+    let remedy = match known.iter().copied().find(is_its_sweep).or(closest(name, known)) {
         Some(known) => format!("did you mean `{known}`?"),
         None => remedy.to_owned(),
     };

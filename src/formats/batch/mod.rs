@@ -223,7 +223,7 @@ impl Batch {
             } else if most == 0 {
                 (
                     "needs a GPU, but corun finds none".to_owned(),
-                    "check CUDA_VISIBLE_DEVICES, which also names any that corun cannot find; in a cluster file, state `gpus`",
+                    "name your GPUs in CUDA_VISIBLE_DEVICES, or state `gpus` in the cluster file",
                 )
             } else if most < gpus.devices() {
                 (
