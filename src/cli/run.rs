@@ -222,8 +222,7 @@ fn conclude(
     }
     warn_if_large(&ledger.roster);
     if !arguments.quiet || exit != Exit::Success {
-        let asked = |job| specs[job].apparent_width();
-        summary(&ledger, echoing, asked).iter().for_each(say);
+        summary(&ledger, echoing, |job| Some(&specs[job])).iter().for_each(say);
     } else {
         retries(&ledger).iter().for_each(say);
     }

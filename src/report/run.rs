@@ -8,6 +8,7 @@ use super::assessment::Assessment;
 use super::last_lines::last_lines;
 use super::remedies::{Step, standing_in_words, steps};
 use super::{Echoing, words};
+use crate::formats::batch::JobSpec;
 use crate::model::{
     Allocation, Bytes, Cores, CpuSet, DenseId, Exit, JobId, NodeId, Seconds, Standing, Status,
     WayMask,
@@ -30,12 +31,12 @@ pub fn tally(ledger: &Ledger) -> String {
     if tally.is_empty() { "no jobs".to_owned() } else { tally }
 }
 
-/// A message for each failure, and then one for the whole run. `asked` gives the cores that a job's
-/// command seems to ask for, and `echoing` is how the run has passed on the jobs' output.
-pub fn summary(
+/// A message for each failure, and then one for the whole run. `echoing` is how the run has passed on
+/// the jobs' output.
+pub fn summary<'spec>(
     ledger: &Ledger,
     echoing: Option<Echoing>,
-    asked: impl Fn(JobId) -> Option<Cores>,
+    spec_of: impl Fn(JobId) -> Option<&'spec JobSpec>,
 ) -> Vec<String> {
     let run = ledger.roster.id();
     let failures = || {
@@ -51,14 +52,8 @@ pub fn summary(
             if job.attempts > 1 { format!(" ({} attempts)", job.attempts) } else { String::new() };
         let (name, log) =
             (words::label(&ledger.roster.jobs[id].name), ledger.log(id).unwrap_or_default());
-        let hint = match ledger.width(id).zip(asked(id)) {
-            Some((had, asked)) if had < asked => format!(
-                "\n  help: it had {}, but its command seems to ask for {asked}; \
-                 write {{cores}} for that number, or ask for more with --cores",
-                words::cores(had)
-            ),
-            _ => String::new(),
-        };
+        let hint = spec_of(id).and_then(|spec| likely_cause(spec, job));
+        let hint = hint.map(|hint| format!("\n  help: {hint}")).unwrap_or_default();
         let verdict = words::verdict(job.status, job.exit);
         let errors = Some(error_path(&log)).filter(|errors| errors.exists());
         let errors = errors.map(|errors| format!(" and {}", errors.display())).unwrap_or_default();
@@ -92,6 +87,24 @@ pub fn summary(
     }
     messages.push(total);
     messages
+}
+
+/// Why a job that works in a terminal may have failed under corun.
+fn likely_cause(spec: &JobSpec, job: &Progress) -> Option<String> {
+    let had = job.allocation.as_ref().map(|allocation| allocation.width);
+    if let Some((had, asked)) = had.zip(spec.apparent_width()).filter(|(had, asked)| had < asked) {
+        return Some(format!(
+            "it had {}, but its command seems to ask for {asked}; \
+             write {{cores}} for that number, or ask for more with --cores",
+            words::cores(had)
+        ));
+    }
+    let is_unexplained = job.exit == Some(Exit::Code(1)) && job.output.error == 0;
+    (is_unexplained && spec.has_strict_pipeline()).then(|| {
+        "a pipeline fails if any of its commands does, such as a grep that finds nothing; \
+         with --no-pipefail, only the last one counts"
+            .to_owned()
+    })
 }
 
 /// Names the jobs that succeeded after they had failed. `None` if there are none.

@@ -75,6 +75,20 @@ fn a_reader_may_leave_early_and_a_flag_turns_pipefail_off() {
 }
 
 #[test]
+fn a_pipeline_that_fails_without_a_word_gets_a_hint() {
+    let user = User::new();
+    for (code, is_hinted) in [
+        ("echo a | grep b | wc -l", true),
+        ("cat absent | wc -l", false),
+        ("echo 'a | b'; false || false", false),
+        ("set -o pipefail; false | cat", false),
+    ] {
+        let errors = user.run(&[":::", code]).exits(1).errors;
+        assert_eq!(errors.contains("--no-pipefail"), is_hinted, "{errors}");
+    }
+}
+
+#[test]
 fn slips_are_warned_of_and_the_jobs_still_run() {
     let user = User::new();
     let run = user.run(&["echo {threads} {} > out", ":::", "a", "b"]).exits(0);

@@ -353,6 +353,13 @@ impl JobSpec {
         self.parallelism(&script).literal.max(counts::likely_cores(&script))
     }
 
+    /// Whether it has a pipeline that fails when any stage does, which its author may not expect.
+    pub fn has_strict_pipeline(&self) -> bool {
+        self.recipe.pipefail
+            && self.recipe.surroundings.takes_pipefail()
+            && self.marked_code().is_some_and(|code| shell::pipes::is_affected(&code))
+    }
+
     /// Whether a job that may have `widths` inherits `name=value` where corun would give it other threads.
     pub(super) fn is_overruled_by(&self, name: &str, value: &OsStr, widths: &Widths) -> bool {
         let is_own = |name| self.recipe.environment.iter().any(|(own, _)| own == name);

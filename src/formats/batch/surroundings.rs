@@ -125,7 +125,7 @@ impl Surroundings {
     }
 
     /// Whether the shell has that option, and the user has not set or unset it there.
-    fn takes_pipefail(&self) -> bool {
+    pub(super) fn takes_pipefail(&self) -> bool {
         let program = self.shell().split_whitespace().next().unwrap_or_default();
         is_among(text(file_name(program.as_bytes())), "bash zsh ksh")
             && !self.shell().contains("pipefail")

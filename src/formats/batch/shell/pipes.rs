@@ -42,6 +42,12 @@ pub fn forgive_early_readers(code: &[u8]) -> Option<Vec<u8>> {
     (parsed.is_whole && !insertions.is_empty()).then(|| insert(code, insertions))
 }
 
+/// Whether `pipefail` can fail `code` where a plain shell would not.
+pub fn is_affected(code: &[u8]) -> bool {
+    !OWN_HANDLING.iter().any(|word| contains(code, word))
+        && Parsed::of(code).pipelines.iter().any(|pipeline| pipeline.stages.len() > 1)
+}
+
 /// `None` for a stage that reports on the shell itself, and would say something else in a subshell.
 fn closing(code: &[u8], stage: &Stage, readers: &[Stage]) -> Option<&'static str> {
     let own = &code[stage.extent.clone()];
