@@ -70,8 +70,7 @@ impl Blocks {
             ));
         }
         let input = piped_input().map_err(|_| {
-            command_line()
-                .error("--pipe has no input", "pipe it in, or end the command with < FILE")
+            command_line().error("--pipe has no input", "write: corun run --pipe COMMAND < FILE")
         })?;
         let origin = origin_of(Path::new(&input));
         let source = String::from_utf8_lossy(&command).into_owned();
