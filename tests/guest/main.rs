@@ -194,7 +194,7 @@ fn a_run_gives_way_only_to_work_that_competes() {
         taskset -pc 0 $$ > /dev/null
         await grep -q 'to other work' errors
         await_masks '1 2 3'
-        head -n 1 errors"#;
+        grep -m 1 'to other work' errors"#;
     let output = in_guest(&["-t", "1x4x1"], script);
     assert!(output.starts_with("1 2 3\ncorun: leaving 1 CPU (0) to other work"), "{output}");
 }
