@@ -44,7 +44,9 @@ fn follow(page: &str, fewest_commands: usize) {
     let script = Vec::from_iter(
         lines(&text).filter(|&(block, _)| block == Some("sh")).map(|(_, line)| line),
     );
-    let calls_corun = |line: &&&str| line.starts_with("corun ") || line.contains("| corun ");
+    let calls_corun = |line: &&&str| {
+        line.starts_with("corun ") || line.contains("| corun ") || line.contains("$(corun ")
+    };
     let commands = script.iter().filter(calls_corun).count();
     assert!(commands >= fewest_commands, "{page} shows only {commands} commands");
 
