@@ -251,6 +251,8 @@ fn gromacs_reaches_its_last_step_though_killed_and_widened() {
     assert_eq!(column(&result, "status"), "succeeded succeeded succeeded");
     assert!(kinds(&result).contains(&"recovered"), "{result}");
     assert_eq!(result["jobs"][1]["cores"], 2);
+    let widths = user.shell("grep -Eo '^  gmx .* -nt [0-9]+' example-output/water/long.log").output;
+    assert!(widths.contains("-nt 1\n") && widths.ends_with("-nt 2\n"), "{widths}");
     let log = user.read("example-output/water/long.log");
     assert!(log.contains("Writing checkpoint, step 1000 "), "{log}");
     assert!(log.contains("Restarting from checkpoint"), "{log}");
