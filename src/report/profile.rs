@@ -270,14 +270,14 @@ fn kernels(effects: &BTreeMap<Kernel, Effect>) -> String {
         .map(|(kernel, effect)| format!("{} {:.2}x", kernel.name(), effect.slowdown))
         .collect();
     let found = if clear.is_empty() { "nothing clearly".to_owned() } else { clear.join(", ") };
-    let untried: Vec<&str> = Kernel::ALL
+    let unmeasured: Vec<&str> = Kernel::ALL
         .into_iter()
         .filter(|kernel| !effects.contains_key(kernel))
         .map(Kernel::name)
         .collect();
-    if untried.is_empty() {
+    if unmeasured.is_empty() {
         found
     } else {
-        format!("{found} (not measured: {})", untried.join(", "))
+        format!("{found} (not measured: {})", unmeasured.join(", "))
     }
 }

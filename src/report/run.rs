@@ -52,7 +52,7 @@ pub fn summary<'spec>(
             if job.attempts > 1 { format!(" ({} attempts)", job.attempts) } else { String::new() };
         let (name, log) =
             (words::label(&ledger.roster.jobs[id].name), ledger.log(id).unwrap_or_default());
-        let hint = spec_of(id).and_then(|spec| likely_cause(spec, job));
+        let hint = spec_of(id).and_then(|spec| likely_cause(spec, job, ledger.width(id)));
         let hint = hint.map(|hint| format!("\n  help: {hint}")).unwrap_or_default();
         let verdict = words::verdict(job.status, job.exit);
         let errors = Some(error_path(&log)).filter(|errors| errors.exists());
@@ -90,9 +90,9 @@ pub fn summary<'spec>(
 }
 
 /// Why a job that works in a terminal may have failed under corun.
-fn likely_cause(spec: &JobSpec, job: &Progress) -> Option<String> {
-    let had = job.allocation.as_ref().map(|allocation| allocation.width);
-    if let Some((had, asked)) = had.zip(spec.apparent_width()).filter(|(had, asked)| had < asked) {
+fn likely_cause(spec: &JobSpec, job: &Progress, width: Option<Cores>) -> Option<String> {
+    if let Some((had, asked)) = width.zip(spec.apparent_width()).filter(|(had, asked)| had < asked)
+    {
         return Some(format!(
             "it had {}, but its command seems to ask for {asked}; \
              write {{cores}} for that number, or ask for more with --cores",

@@ -94,7 +94,7 @@ impl QueueFolder {
     pub fn is_abandoned(&self) -> bool {
         runs::id(&self.path).contains('+')
             && !runs::is_live(&self.run())
-            && self.terms().slurm_job.is_none_or(|job| job.is_over().unwrap_or(false))
+            && self.terms().slurm_job.is_none_or(|job| runs::is_over(&job).unwrap_or(false))
     }
 
     pub fn unfinished(&self) -> Vec<Record> {

@@ -166,7 +166,7 @@ impl Master {
     }
 }
 
-fn is_over(job: &SlurmJob) -> Result<bool, String> {
+pub fn is_over(job: &SlurmJob) -> Result<bool, String> {
     type Answer = (SlurmJob, Instant, Result<bool, String>);
     static ANSWERS: Mutex<Vec<Answer>> = Mutex::new(Vec::new());
     let mut answers = ANSWERS.lock().unwrap_or_else(PoisonError::into_inner);

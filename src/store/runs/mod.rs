@@ -30,7 +30,7 @@ pub use self::journal::{Evidence, Journal, LaterFormat, Listings, ended_attempts
 pub use self::ledger::{Ledger, Progress, RunState};
 #[cfg(any(fuzzing, test))]
 pub use self::liveness::judge_without_slurm;
-pub use self::liveness::{Liveness, is_live, liveness, mark_dead};
+pub use self::liveness::{Liveness, is_live, is_over, liveness, mark_dead};
 pub use self::log::{Excerpt, Output, Stream, error_path, open_log};
 pub use self::outline::Outline;
 pub use self::receipts::Receipts;

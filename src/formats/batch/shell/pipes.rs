@@ -22,12 +22,14 @@ const CATCHERS: &str = "python pypy node Rscript julia xargs";
 /// `grep -q` asks a question, and what its writer ends with changes nothing about the answer.
 const AFTER_ANY: &str = " ); exit 0 )";
 
-/// Code that has one of these sees to its pipelines itself.
-const OWN_HANDLING: [&str; 3] = ["o pipefail", "$PIPESTATUS", "{PIPESTATUS"];
+/// Whether `code` sees to its pipelines itself.
+fn has_own_handling(code: &[u8]) -> bool {
+    ["o pipefail", "$PIPESTATUS", "{PIPESTATUS"].iter().any(|word| contains(code, word))
+}
 
 /// `None` if `code` is to run as it is.
 pub fn forgive_early_readers(code: &[u8]) -> Option<Vec<u8>> {
-    if !code.contains(&b'|') || OWN_HANDLING.iter().any(|word| contains(code, word)) {
+    if !code.contains(&b'|') || has_own_handling(code) {
         return None;
     }
     let parsed = Parsed::of(code);
@@ -44,7 +46,7 @@ pub fn forgive_early_readers(code: &[u8]) -> Option<Vec<u8>> {
 
 /// Whether `pipefail` can fail `code` where a plain shell would not.
 pub fn is_affected(code: &[u8]) -> bool {
-    !OWN_HANDLING.iter().any(|word| contains(code, word))
+    !has_own_handling(code)
         && Parsed::of(code).pipelines.iter().any(|pipeline| pipeline.stages.len() > 1)
 }
 
