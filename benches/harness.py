@@ -56,7 +56,7 @@ class Bench:
 
     @contextmanager
     def fresh_corun(self, *jobs: str) -> Iterator[Command]:
-        """`corun run` with no flags, and a state folder that starts empty."""
+        """`corun run` with no flags, and a home that starts empty."""
         with tempfile.TemporaryDirectory(dir=self.folder) as home:
             yield Command([str(self.corun), "run", *jobs], {"CORUN_HOME": home})
 
@@ -101,7 +101,7 @@ class Bench:
         return math.inf if process.returncode == TIMED_OUT else time.perf_counter() - start
 
     def result(self, *words: str) -> dict[str, Any]:
-        """What corun prints with --json. Its state folder is the benchmark's own."""
+        """What corun prints with --json. Its home is the benchmark's own."""
         variables = {**os.environ, "CORUN_HOME": str(self.folder / "home")}
         command = [str(self.corun), *words, "--json"]
         done = subprocess.run(command, cwd=self.folder, env=variables, capture_output=True)

@@ -59,11 +59,13 @@ fn a_missing_shell_is_shown_with_its_cost() {
 }
 
 #[test]
-fn the_state_folder_is_checked_and_not_made() {
+fn the_home_is_checked_and_not_made() {
     let folder = TempDir::new().unwrap();
     let home = folder.path().join("state");
     let found = ability(doctor().env("CORUN_HOME", &home), "state folder");
     assert!(found["detail"].as_str().unwrap().contains("writable"), "{found}");
+    let text = output_of(doctor().env("CORUN_HOME", &home));
+    assert!(text.contains("  home  ") && !text.contains("state folder"), "{text}");
     assert!(!home.exists());
 
     std::fs::write(&home, "a file is in the way").unwrap();

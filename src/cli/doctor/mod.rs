@@ -75,7 +75,11 @@ struct MemoryReport {
 
 #[derive(Serialize)]
 struct Ability {
+    /// Scripts find the ability by this, so it never changes.
     name: &'static str,
+    /// What people read, which follows the glossary.
+    #[serde(skip)]
+    label: &'static str,
     present: bool,
     /// Always true. Scripts may read it.
     used: bool,
@@ -190,13 +194,13 @@ impl MemoryReport {
 
 impl Ability {
     fn new(name: &'static str, present: bool, detail: String, cost: &'static str) -> Self {
-        Self { name, present, used: true, detail, cost }
+        Self { name, label: name, present, used: true, detail, cost }
     }
 
     fn write(&self, output: &mut impl Write) -> io::Result<()> {
         let mark = if self.present { "yes" } else { "no" };
         let detail = self.detail.replace("\n  ", &format!("\n{:26}", ""));
-        writeln!(output, "  {mark:<5}{:<19}{detail}", self.name)?;
+        writeln!(output, "  {mark:<5}{:<19}{detail}", self.label)?;
         if !self.present {
             writeln!(output, "{:26}cost: {}", "", self.cost)?;
         }
@@ -228,7 +232,7 @@ fn abilities(machine: &Machine, cache: &CacheReport) -> Vec<Ability> {
             "/proc/PID/schedstat".to_owned(),
             "jobs with more threads than cores are noticed less reliably",
         ),
-        state_folder(),
+        home(),
         cache.ability(),
         Ability::new(
             "hardware counters",
@@ -245,7 +249,7 @@ fn abilities(machine: &Machine, cache: &CacheReport) -> Vec<Ability> {
     ]
 }
 
-fn state_folder() -> Ability {
+fn home() -> Ability {
     let probed = Home::locate().and_then(|home| Ok((Storage::under(home.path())?, home)));
     let cost = match probed {
         Ok(_) => "logs and measurements cannot be kept; free some space, or set CORUN_HOME",
@@ -261,7 +265,7 @@ fn state_folder() -> Ability {
         }
         Err(error) => (false, format!("{error:#}")),
     };
-    Ability::new("state folder", present, detail, cost)
+    Ability { label: "home", ..Ability::new("state folder", present, detail, cost) }
 }
 
 fn grant_order(topology: &Topology) -> Vec<CpuId> {
