@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use regex::bytes::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
+use super::pattern::Pattern;
+
 /// With a group, that is a rising count which the job prints. Without one, each match is one unit.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-pub struct ProgressPattern(Arc<Regex>);
+pub struct ProgressPattern(Arc<Pattern>);
 
 impl ProgressPattern {
     pub fn parse(text: &str) -> Result<Self, String> {
-        let pattern = RegexBuilder::new(text).unicode(false).build().map_err(|error| {
+        let pattern = Pattern::new(text).map_err(|error| {
             let text = error.to_string();
             text.rsplit_once("error: ").map_or(text.as_str(), |(_, cause)| cause).to_owned()
         })?;
@@ -48,12 +49,6 @@ impl ProgressPattern {
 
 fn split(lines: &[u8]) -> impl Iterator<Item = &[u8]> {
     lines.split(|byte| b"\r\n".contains(byte)).filter(|line| !line.is_empty())
-}
-
-impl PartialEq for ProgressPattern {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.as_str() == other.0.as_str()
-    }
 }
 
 impl From<ProgressPattern> for String {

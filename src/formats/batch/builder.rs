@@ -31,6 +31,7 @@ pub struct Builder {
     /// How many jobs a stream has had before this part of it.
     earlier_jobs: usize,
     surroundings: Arc<Surroundings>,
+    last_recipe: Option<Arc<Recipe>>,
     links: Links,
     sizes: InputSizes,
     warnings: Warnings,
@@ -39,6 +40,7 @@ pub struct Builder {
 /// Settings with their templates parsed.
 pub struct Family<'settings> {
     settings: &'settings Settings,
+    run: Option<Arc<Run<Template>>>,
     recipe: Arc<Recipe>,
     particulars: Option<Arc<Particulars>>,
     outline: Script,
@@ -57,6 +59,7 @@ impl Builder {
             batch: Batch { source, ..Batch::default() },
             earlier_jobs,
             surroundings,
+            last_recipe: None,
             links: Links::default(),
             sizes: InputSizes::default(),
             warnings: Warnings::default(),
@@ -136,7 +139,6 @@ impl Builder {
                 placeholders: syntax.settings.into(),
                 needs: (particulars.needs != Needs::default())
                     .then(|| particulars.needs.clone().into()),
-                run,
                 synthetic: settings.synthetic.clone(),
                 owner: settings.owner.as_deref().map(|owner| printable(owner.as_bytes()).into()),
                 workdir: settings.workdir.as_ref().map(text).transpose()?,
@@ -155,18 +157,18 @@ impl Builder {
                             .map(Box::new)
                     })
                     .transpose()?,
-                surroundings: self.surroundings.clone(),
             };
-            let outline = recipe.script(Template::outline);
+            let outline = run.as_ref().map(|run| run.script(Template::outline)).unwrap_or_default();
             particulars.span =
                 particulars.span.or_else(|| Parallelism::of(&outline, &[], None).span);
             recipe.is_distributed = particulars.span.is_some();
             let labels = recipe.labels.iter().flat_map(|labels| labels.templates());
-            if recipe.templates().chain(labels).any(|it| it.uses(&Source::Setting(Setting::Slot))) {
+            let uses_slot = |template: &Template| template.uses(&Source::Setting(Setting::Slot));
+            if recipe.templates(run.as_ref()).chain(labels).any(uses_slot) {
                 recipe.placeholders = [syntax.settings, &[Setting::Slot]].concat().into();
             }
             let name = settings.name.as_ref().map(text).transpose()?;
-            let shown_by = match (&name, &recipe.run) {
+            let shown_by = match (&name, &run) {
                 (None, Some(Run::Code(code))) if !arguments => Some(code),
                 (name, _) => name.as_ref(),
             };
@@ -174,7 +176,8 @@ impl Builder {
                 hidden: hidden_names(&axes, shown_by),
                 settings,
                 outline,
-                recipe: Arc::new(recipe),
+                run: run.map(Arc::new),
+                recipe: share(recipe, &mut self.last_recipe),
                 particulars: (particulars != Particulars::default()).then(|| Arc::new(particulars)),
                 name,
                 app: settings.app.as_ref().map(text).transpose()?,
@@ -250,9 +253,10 @@ impl Builder {
         origin: &Origin,
         first: usize,
     ) -> Result<(), InputError> {
-        let Family { settings, recipe, .. } = family;
+        let Family { settings, run, recipe, .. } = family;
+        let templates = || recipe.templates(run.as_deref());
         let others = family.app.iter().chain(&recipe.inputs).chain(&recipe.outputs);
-        for template in recipe.templates().chain(others).chain(recipe.checkpoint_commands()) {
+        for template in templates().chain(others).chain(recipe.checkpoint_commands()) {
             template.check(&values).map_err(|(problem, remedy)| origin.error(problem, remedy))?;
             if let Some(doubt) = template.exposed_value(&values) {
                 self.warnings.add_once(origin, doubt);
@@ -261,7 +265,9 @@ impl Builder {
         let mut spec = JobSpec {
             name: String::new(),
             origin: origin.clone(),
+            run: run.clone(),
             recipe: recipe.clone(),
+            surroundings: self.surroundings.clone(),
             values,
             width_is_inferred: settings.cores.is_none() && settings.synthetic.is_none(),
         };
@@ -274,7 +280,7 @@ impl Builder {
         };
         let stated = settings.stated_widths(origin)?;
         let parallelism = spec.parallelism(&script);
-        let uses_cores = parallelism.takes_width || recipe.templates().any(Template::uses_cores);
+        let uses_cores = parallelism.takes_width || templates().any(Template::uses_cores);
         let inferred = || match parallelism.literal {
             Some(width) if uses_cores => Widths::Range(width, Cores(u32::MAX)),
             Some(width) => Widths::exactly(width),
@@ -293,7 +299,7 @@ impl Builder {
             || settings.checkpoint.is_some();
         // A program that is not told its width may size its pool from its first mask, as OpenBLAS does.
         let may_stretch = scalable
-            && (is_told || recipe.run.is_none())
+            && (is_told || run.is_none())
             && !widths.is_fixed()
             && !is_guarded
             && !recipe.is_distributed
@@ -320,7 +326,7 @@ impl Builder {
         for (template, (_, origin)) in family.after.iter().zip(&settings.after) {
             self.links.require(id, fill(template), origin)?;
         }
-        let stem = match (&family.name, &recipe.run) {
+        let stem = match (&family.name, run) {
             (Some(name), _) => fill(name),
             // Among the jobs of a queue, the arguments alone would not say what it is.
             _ if !spec.values.arguments.is_empty() && self.surroundings.heritage.is_none() => {
@@ -368,6 +374,14 @@ impl Builder {
         self.warnings.check_targets(&self.batch.jobs, &self.batch.specs);
         self.batch.warnings = self.warnings.given;
         Ok(self.batch)
+    }
+}
+
+/// A recipe for each line of a long list would take a tenth of the master's memory.
+fn share(recipe: Recipe, last: &mut Option<Arc<Recipe>>) -> Arc<Recipe> {
+    match last {
+        Some(last) if **last == recipe => last.clone(),
+        _ => last.insert(Arc::new(recipe)).clone(),
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
-use regex::bytes::{Captures, Regex, RegexBuilder};
+use regex::bytes::Captures;
 
 use super::lookalikes::Doubt;
+use crate::formats::pattern::Pattern;
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub enum Edit {
     Whole,
     WithoutExtension,
@@ -16,12 +17,12 @@ pub enum Edit {
     Further(Box<Further>),
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub enum Further {
     /// The first group, or nothing if the pattern does not match.
-    Extract(Regex),
+    Extract(Pattern),
     /// Rewrites the first match, or all.
-    Rewrite { pattern: Regex, with: Rewriting, is_for_all: bool },
+    Rewrite { pattern: Pattern, with: Rewriting, is_for_all: bool },
     /// For an empty value.
     Default(Vec<u8>),
     /// Where it starts, and its greatest length.
@@ -30,7 +31,7 @@ pub enum Further {
     Padded(usize),
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub enum Rewriting {
     Text(Vec<u8>),
     FirstGroup,
@@ -92,9 +93,8 @@ impl Edit {
 
 impl Further {
     fn parse(suffix: &str) -> Option<Result<Self, regex::Error>> {
-        let regex = |text: &str| RegexBuilder::new(text).unicode(false).build();
         let rewrite = |pattern: String, with, is_for_all| {
-            Some(regex(&pattern).map(|pattern| Self::Rewrite { pattern, with, is_for_all }))
+            Some(Pattern::new(&pattern).map(|pattern| Self::Rewrite { pattern, with, is_for_all }))
         };
         let text = |text: &str| Rewriting::Text(text.into());
         let extensions = |dots: &str| vec!["[^/.]*"; dots.len()].join(r"\.");
@@ -102,10 +102,10 @@ impl Further {
         let sign = sign.into_iter().find(|sign| suffix.starts_with(sign)).or(suffix.get(..1))?;
         match (sign, &suffix[sign.len()..]) {
             (_, "") => None,
-            ("+", "/") => Some(regex("(?s)(.*)/").map(Self::Extract)),
-            ("+", ".") => Some(regex(r"(?s).*\.(.*)").map(Self::Extract)),
+            ("+", "/") => Some(Pattern::new("(?s)(.*)/").map(Self::Extract)),
+            ("+", ".") => Some(Pattern::new(r"(?s).*\.(.*)").map(Self::Extract)),
             ("+", dots @ (".." | "...")) => {
-                Some(regex(&format!(r"\.({})$", extensions(dots))).map(Self::Extract))
+                Some(Pattern::new(&format!(r"\.({})$", extensions(dots))).map(Self::Extract))
             }
             (".", "." | "..") => rewrite(format!(r"\.{}$", extensions(suffix)), text(""), false),
             ("/", dots @ (".." | "...")) => {

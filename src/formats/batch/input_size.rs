@@ -42,7 +42,7 @@ impl InputSizes {
             return sum(patterns.filter_map(|pattern| self.size_of_matches(pattern)));
         }
         let values = spec.values.arguments.iter().chain(&spec.values.named);
-        let inherited = || Some(spec.recipe.surroundings.heritage.as_ref()?.folder.clone().into());
+        let inherited = || Some(spec.surroundings.heritage.as_ref()?.folder.clone().into());
         let folder = spec.folder(b"").or_else(inherited).unwrap_or_default();
         let mut named = Named::default();
         named.scan(script, folder.clone(), true);

@@ -32,7 +32,7 @@ impl LabelTexts {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(super) struct Labels {
     tag: Option<Template>,
     results: Option<Template>,
@@ -136,7 +136,7 @@ impl Instance {
             Quoting::Bare.write(&fill(word), &mut quoted);
             quoted
         };
-        match &self.spec.recipe.run {
+        match self.spec.run.as_deref() {
             Some(Run::Code(code)) => fill(code),
             Some(Run::Words(words)) => Vec::from_iter(words.iter().map(quote)).join(&b' '),
             None => self.spec.display().replace("{cores}", &self.cores).into_bytes(),

@@ -269,13 +269,13 @@ impl Batch {
             let mut jobs = self.jobs.values().zip(self.specs.values());
             jobs.any(|(job, spec)| spec.is_overruled_by(name, value, &job.widths))
         };
-        variables::inherited_thread_counts(&first.recipe.surroundings).filter(overrules).collect()
+        variables::inherited_thread_counts(&first.surroundings).filter(overrules).collect()
     }
 
     /// Refuses a job without a command, which can only be planned. Its files go below `home`.
     pub fn check_runnable(&self, home: &Path) -> Result<(), InputError> {
         self.specs.values().try_for_each(|spec| spec.check_settings(home))?;
-        match self.specs.values().find(|spec| !spec.recipe.is_runnable()) {
+        match self.specs.values().find(|spec| !spec.is_runnable()) {
             Some(spec) => Err(spec.origin.error(
                 format!("`{}` has no `run`", spec.name),
                 "add its command, as in run = \"make\"",

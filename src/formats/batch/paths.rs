@@ -62,7 +62,7 @@ impl JobSpec {
         if templates.is_empty() {
             return Vec::new();
         }
-        let (cores, surroundings) = (width.to_string(), &self.recipe.surroundings);
+        let (cores, surroundings) = (width.to_string(), &self.surroundings);
         let folder = self.folder(cores.as_bytes()).unwrap_or_else(|| surroundings.folder.clone());
         let values = Values {
             named: self.values.named.iter().map(escape).collect(),

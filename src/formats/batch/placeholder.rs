@@ -73,7 +73,7 @@ impl Setting {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub enum Piece {
     Text(Box<[u8]>),
     Cores,

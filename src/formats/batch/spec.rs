@@ -60,17 +60,19 @@ impl Command {
 pub struct JobSpec {
     pub name: String,
     pub origin: Origin,
+    pub(super) run: Option<Arc<Run<Template>>>,
     pub(super) recipe: Arc<Recipe>,
+    pub(super) surroundings: Arc<Surroundings>,
     pub(super) values: Values,
     /// The job's widths were read off its command, and not stated.
     pub(super) width_is_inferred: bool,
 }
 
-/// What the jobs of one table, line or template share.
-#[derive(Debug)]
+/// What the jobs of one table or template share besides their command. The lines of a list differ
+/// only in that, so they share a recipe too.
+#[derive(Debug, PartialEq)]
 pub(super) struct Recipe {
-    pub run: Option<Run<Template>>,
-    /// In place of `run`.
+    /// It takes the place of a command.
     pub synthetic: Option<Arc<Structure>>,
     pub owner: Option<Box<str>>,
     pub workdir: Option<Template>,
@@ -92,7 +94,6 @@ pub(super) struct Recipe {
     pub width_unit: Option<WidthUnit>,
     pub memory: Option<Bytes>,
     pub pipefail: bool,
-    pub surroundings: Arc<Surroundings>,
 }
 
 #[derive(Clone, Debug)]
@@ -112,30 +113,39 @@ impl<Text> Run<Text> {
     }
 }
 
-impl Recipe {
-    pub fn is_runnable(&self) -> bool {
-        self.run.is_some() || self.synthetic.is_some()
+impl Run<Template> {
+    pub(super) fn script(&self, fill: impl Fn(&Template) -> Vec<u8>) -> Script {
+        match self {
+            Self::Code(code) => Script::split(&fill(code)),
+            Self::Words(words) => Script::of_words(words.iter().map(fill).collect()),
+        }
     }
+}
 
-    pub fn templates(&self) -> impl Iterator<Item = &Template> {
-        let run = self.run.iter().flat_map(Run::parts);
+impl Recipe {
+    /// The templates that starting a job with the command `run` fills in.
+    pub fn templates<'all>(
+        &'all self,
+        run: Option<&'all Run<Template>>,
+    ) -> impl Iterator<Item = &'all Template> {
+        let run = run.into_iter().flat_map(Run::parts);
         run.chain(&self.workdir).chain(self.environment.iter().map(|(_, value)| value))
     }
 
     pub fn checkpoint_commands(&self) -> impl Iterator<Item = &Template> {
         self.checkpoint.iter().flat_map(|etiquette| etiquette.commands())
     }
-
-    pub fn script(&self, fill: impl Fn(&Template) -> Vec<u8>) -> Script {
-        match &self.run {
-            Some(Run::Code(code)) => Script::split(&fill(code)),
-            Some(Run::Words(words)) => Script::of_words(words.iter().map(fill).collect()),
-            None => Script::default(),
-        }
-    }
 }
 
 impl JobSpec {
+    pub(super) fn is_runnable(&self) -> bool {
+        self.run.is_some() || self.structure().is_some()
+    }
+
+    fn script(&self, fill: impl Fn(&Template) -> Vec<u8>) -> Script {
+        self.run.as_ref().map(|run| run.script(fill)).unwrap_or_default()
+    }
+
     /// `None` if it says nothing of GPUs or resources.
     pub fn needs(&self) -> Option<&Needs> {
         self.recipe.needs.as_deref()
@@ -177,7 +187,8 @@ impl JobSpec {
         for setting in &self.recipe.placeholders {
             let is_path = matches!(setting, Setting::Checkpoint | Setting::Hostfile);
             let spec = self.with(Vec::from_iter(is_path.then(|| (setting.clone(), home.into()))));
-            let mut templates = self.recipe.templates().chain(self.recipe.checkpoint_commands());
+            let mut templates =
+                self.recipe.templates(self.run.as_deref()).chain(self.recipe.checkpoint_commands());
             let checked = templates.try_for_each(|template| template.check(&spec.values));
             let remedy = || format!("use \"${}\" there", setting.variable());
             checked.map_err(|(problem, _)| self.origin.error(problem, remedy()))?;
@@ -189,12 +200,7 @@ impl JobSpec {
         let fill = |template: &Template| OsString::from_vec(template.fill(&self.values, cores));
         let Ok(etiquette) = self.recipe.checkpoint.as_ref()?.convert::<_, _, Infallible>(
             |path| Ok(home.join(fill(path)).into()),
-            |code| {
-                Ok(self
-                    .recipe
-                    .surroundings
-                    .shell_command(fill(code).into_vec(), self.recipe.pipefail))
-            },
+            |code| Ok(self.surroundings.shell_command(fill(code).into_vec(), self.recipe.pipefail)),
         );
         let folder = OsString::from_vec(self.values.setting(&Setting::Checkpoint)?.to_vec());
         Some(Box::new(CheckpointOrder { folder, etiquette, ignores_term: false }))
@@ -202,11 +208,11 @@ impl JobSpec {
 
     /// The process that runs this job on `width` cores. The batch must be runnable.
     pub fn command(&self, width: Cores) -> Command {
-        let Recipe { run, environment, surroundings, .. } = &*self.recipe;
+        let (environment, surroundings) = (&self.recipe.environment, &self.surroundings);
         let cores = width.to_string();
         let fill = |template: &Template| template.fill(&self.values, cores.as_bytes());
         let folder = self.folder(cores.as_bytes());
-        let mut script = self.recipe.script(fill);
+        let mut script = self.script(fill);
         let mut parallelism = self.parallelism(&self.marked_script());
         let words = script.commands.pop().map(|command| command.words).unwrap_or_default();
         let is_direct = || {
@@ -231,7 +237,7 @@ impl JobSpec {
         own.extend(
             self.recipe.memory.map(|size| (variables::MEMORY.into(), size.0.to_string().into())),
         );
-        let arguments = match run {
+        let arguments = match self.run.as_deref() {
             None => {
                 let words = self.synthetic_arguments(&cores).into_iter().map(OsString::from);
                 [surroundings.corun.clone().into()].into_iter().chain(words).collect()
@@ -280,8 +286,7 @@ impl JobSpec {
             && let Some(parts) = Parts::of(&code, width, |script| self.parallelism(script))
         {
             code = parts.write(&code, |threads| {
-                let wanted =
-                    variables::for_threads(threads, parallelism, own, &self.recipe.surroundings);
+                let wanted = variables::for_threads(threads, parallelism, own, &self.surroundings);
                 let is_open = |name: &str| !shell::contains(&code, &format!("{name}="));
                 let open = wanted.iter().filter(|(name, _)| is_open(name));
                 String::from_iter(open.map(|(name, value)| [name, "=", value, " "].concat()))
@@ -299,7 +304,7 @@ impl JobSpec {
 
     /// As [`Self::display`], with every byte as it is.
     pub fn command_line(&self) -> Vec<u8> {
-        let text = match &self.recipe.run {
+        let text = match self.run.as_deref() {
             None if self.structure().is_some() => {
                 format!("corun {}", self.synthetic_arguments("{cores}").join(" ")).into_bytes()
             }
@@ -327,18 +332,18 @@ impl JobSpec {
 
     pub(super) fn folder(&self, cores: &[u8]) -> Option<PathBuf> {
         let workdir = self.recipe.workdir.as_ref()?;
-        Some(self.recipe.surroundings.resolve(&workdir.fill(&self.values, cores)))
+        Some(self.surroundings.resolve(&workdir.fill(&self.values, cores)))
     }
 
     /// The shell code with [`CORES_MARK`] for its width.
     pub(super) fn marked_code(&self) -> Option<Vec<u8>> {
-        let Some(Run::Code(code)) = &self.recipe.run else { return None };
+        let Some(Run::Code(code)) = self.run.as_deref() else { return None };
         Some(code.fill(&self.values, CORES_MARK))
     }
 
     /// The command with [`CORES_MARK`] for its width.
     pub(super) fn marked_script(&self) -> Script {
-        self.recipe.script(|template| template.fill(&self.values, CORES_MARK))
+        self.script(|template| template.fill(&self.values, CORES_MARK))
     }
 
     pub(super) fn parallelism(&self, marked_script: &Script) -> Parallelism {
@@ -356,14 +361,14 @@ impl JobSpec {
     /// Whether it has a pipeline that fails when any stage does, which its author may not expect.
     pub fn has_strict_pipeline(&self) -> bool {
         self.recipe.pipefail
-            && self.recipe.surroundings.takes_pipefail()
+            && self.surroundings.takes_pipefail()
             && self.marked_code().is_some_and(|code| shell::pipes::is_affected(&code))
     }
 
     /// Whether a job that may have `widths` inherits `name=value` where corun would give it other threads.
     pub(super) fn is_overruled_by(&self, name: &str, value: &OsStr, widths: &Widths) -> bool {
         let is_own = |name| self.recipe.environment.iter().any(|(own, _)| own == name);
-        if self.recipe.run.is_none() || is_own(name) {
+        if self.run.is_none() || is_own(name) {
             return false;
         }
         let parallelism = self.parallelism(&self.marked_script());
@@ -385,7 +390,7 @@ impl JobSpec {
         };
         let fill = |template: &Template| template.fill(&self.values, CORES_MARK);
         add(b'n', self.name.as_bytes());
-        for part in self.recipe.run.iter().flat_map(Run::parts) {
+        for part in self.run.iter().flat_map(|run| run.parts()) {
             add(b'r', &fill(part));
         }
         if let Some(structure) = self.structure() {

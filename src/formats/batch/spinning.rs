@@ -34,7 +34,7 @@ pub fn is_asked_for(spec: &JobSpec, script: &Script) -> bool {
             (Some((_, value)), _) => spins(value),
             (None, Some((_, value))) => spins(&value.fill(&spec.values, CORES_MARK)),
             (None, None) => {
-                spec.recipe.surroundings.variable(name).is_some_and(|value| spins(value.as_bytes()))
+                spec.surroundings.variable(name).is_some_and(|value| spins(value.as_bytes()))
             }
         }
     })

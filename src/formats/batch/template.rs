@@ -34,7 +34,7 @@ impl Values {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Template(Box<[Piece]>);
 
 impl Template {

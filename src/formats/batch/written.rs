@@ -32,7 +32,7 @@ impl JobSpec {
             script.commands.iter().map(Call::of).filter(|call| is_among(call.name(), "cd pushd"));
         let moves = Vec::from_iter(moves.flat_map(|call| call.arguments));
         let mut folder =
-            self.folder(CORES_MARK).unwrap_or_else(|| self.recipe.surroundings.folder.clone());
+            self.folder(CORES_MARK).unwrap_or_else(|| self.surroundings.folder.clone());
         folder.extend(moves.iter().map(|step| OsStr::from_bytes(step)));
         let target = |extent| {
             let path = Script::split(&code[extent]).commands.pop()?.words.pop()?;

@@ -259,3 +259,13 @@ fn a_flawed_structure_names_its_line() {
         assert!(error.origin.line == Some(line) && error.to_string().contains(expected), "{error}");
     }
 }
+
+#[test]
+fn lines_share_a_recipe_unless_their_commands_change_it() {
+    let batch = load_file("jobs", "echo a\necho b\nsrun -N2 solver\necho c\n").unwrap();
+    let specs = Vec::from_iter(batch.specs.values());
+    assert!(Arc::ptr_eq(&specs[0].recipe, &specs[1].recipe));
+    let distributed = Vec::from_iter(specs.iter().map(|spec| spec.is_distributed()));
+    assert_eq!(distributed, [false, false, true, false]);
+    assert_eq!([output(specs[0]), output(specs[1]), output(specs[3])], [b"a\n", b"b\n", b"c\n"]);
+}
