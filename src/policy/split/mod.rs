@@ -9,7 +9,7 @@ mod widths;
 pub use super::skyline::Skyline;
 pub use core_demand::{CoreDemand, Wakefulness};
 pub use division::{Division, divide};
-pub use widths::{Capacity, Request, Step, Underway, plan, plan_for_stream};
+pub use widths::{Capacity, Choice, Request, Step, Underway, plan, plan_for_stream};
 
 use crate::model::Cores;
 

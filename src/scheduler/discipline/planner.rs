@@ -9,7 +9,7 @@ use crate::model::{Cores, JobId, MachineId, NodeId, OrderReason, Seconds};
 use crate::policy::order::{Task, guess_unknown_times, priorities, rank, shortest_first};
 use crate::policy::pair::Mix;
 use crate::policy::split::{
-    Capacity, Request, Step, Underway, plan, plan_for_stream, share_of_surplus,
+    Capacity, Choice, Request, Step, Underway, plan, plan_for_stream, share_of_surplus,
 };
 use crate::scheduler::state::{Intent, Rank, State};
 use crate::scheduler::{DisciplineKind, Feature};
@@ -126,7 +126,7 @@ impl Planner {
             underway: &underway,
             ranking: &ranking,
             capacity,
-            earlier: earlier_steps(state, tasks),
+            earlier: earlier_choices(state, tasks),
             neighbours: if may_mind { interference.zip(mix.as_ref()) } else { None },
             may_reorder,
             may_stretch: may_stretch(state),
@@ -272,16 +272,16 @@ fn is_one_at_a_time(state: &State, tasks: &[Task<'_>]) -> bool {
 }
 
 /// What the last plan had in mind for the tasks that still wait, if it had seen them all.
-fn earlier_steps(state: &State, tasks: &[Task<'_>]) -> Option<Vec<Step>> {
+fn earlier_choices(state: &State, tasks: &[Task<'_>]) -> Option<Vec<Choice>> {
     let intent = |task: usize| state.queue().intent(tasks[task].id);
     let is_waiting = |&task: &usize| !state.attempts().contains_key(&tasks[task].id);
     let mut waiting = Vec::from_iter((0..tasks.len()).filter(is_waiting));
     waiting.sort_by_cached_key(|&task| intent(task).rank);
-    let step = |task| {
-        let Intent { width, threads, start, reason, .. } = intent(task);
-        Some(Step { task, width, threads, start: start? - state.now(), reason })
+    let choice = |task| {
+        let Intent { width, threads, start, .. } = intent(task);
+        start.is_some().then_some(Choice { task, width, threads })
     };
-    waiting.into_iter().map(step).collect()
+    waiting.into_iter().map(choice).collect()
 }
 
 fn tasks<'state>(state: &'state State, unfinished: &[JobId]) -> Vec<Task<'state>> {

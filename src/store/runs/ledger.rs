@@ -77,7 +77,8 @@ pub struct Progress {
     pub end: Option<Seconds>,
     pub exit: Option<Exit>,
     pub paused: bool,
-    pub cache_use: CacheUse,
+    /// It is boxed because few machines count it, and a run may have a million jobs.
+    pub cache_use: Option<Box<CacheUse>>,
     pub was_starved: bool,
     /// `None` unless it has missed its target at some time.
     pub standing: Option<Standing>,
@@ -101,7 +102,7 @@ impl Progress {
             end: None,
             exit: done.then_some(Exit::SUCCESS),
             paused: false,
-            cache_use: CacheUse::default(),
+            cache_use: None,
             standing: None,
             output: Output::default(),
             delivered: [0; 2],
@@ -230,7 +231,7 @@ impl Ledger {
                     end: None,
                     exit: None,
                     paused: false,
-                    cache_use: CacheUse::default(),
+                    cache_use: None,
                     standing: None,
                     output: Output::default(),
                     ..*progress
@@ -250,7 +251,8 @@ impl Ledger {
                 }
                 // The line of its start may be one that could not be read.
                 (progress.attempts, progress.was_starved) = (attempt.number, *was_starved);
-                (progress.cache_use, progress.output) = (*cache_use, evidence.output);
+                progress.cache_use = (!cache_use.is_unknown()).then(|| Box::new(*cache_use));
+                progress.output = evidence.output;
                 progress.status = if *retry { Status::Waiting } else { *status };
                 (progress.end, progress.exit, progress.paused) = (Some(at), Some(*exit), false);
                 progress.cost = progress.cost.into_iter().chain(evidence.cost).reduce(Cost::then);

@@ -6,7 +6,7 @@ use super::candidates::Candidates;
 use super::play::{Layout, Misfit, Player};
 use super::scenarios::Scenario;
 use super::search::{Rating, search};
-use super::{Request, Step, ladder};
+use super::{Choice, Request, ladder};
 use crate::model::{Cores, Seconds};
 
 /// A layout within this part of what the cores could do at best is not worth improving.
@@ -24,10 +24,10 @@ impl<'plan> Contest<'plan> {
     pub fn new(request: &Request<'_>, candidates: Candidates<'plan>) -> Self {
         let mut player = Player::new(candidates.batch, candidates.scenarios);
         let narrowest = candidates.narrowest();
-        let earlier = request.earlier.as_ref().map(|steps| {
-            let order = steps.iter().map(|step| step.task).collect();
+        let earlier = request.earlier.as_ref().map(|choices| {
+            let order = choices.iter().map(|choice| choice.task).collect();
             let mut layout = Layout { order, ..narrowest.clone() };
-            for &Step { task, width, threads, .. } in steps {
+            for &Choice { task, width, threads } in choices {
                 layout.widths[task] = candidates.batch.width_within(task, width);
                 if threads > width && request.may_stretch && request.tasks[task].may_stretch() {
                     layout.threads[task] = candidates.batch.width_within(task, threads);

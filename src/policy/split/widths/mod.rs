@@ -49,14 +49,22 @@ pub struct Request<'plan> {
     pub underway: &'plan [Option<Underway>],
     pub ranking: &'plan Ranking,
     pub capacity: Capacity,
-    /// The last plan's steps for the tasks that still wait, if it had them all.
-    pub earlier: Option<Vec<Step>>,
+    /// What the last plan chose for the tasks that still wait, in its order, if it had them all.
+    pub earlier: Option<Vec<Choice>>,
     /// The order is to allow for how the tasks slow each other.
     pub neighbours: Option<(&'plan Interference, &'plan Mix)>,
     pub may_reorder: bool,
     pub may_stretch: bool,
     /// How many placements of a task may go into searching and hedging.
     pub effort: usize,
+}
+
+/// The part of a [`Step`] from which a later plan starts.
+#[derive(Clone, Copy, Debug)]
+pub struct Choice {
+    pub task: usize,
+    pub width: Cores,
+    pub threads: Cores,
 }
 
 #[derive(Clone, Copy, Debug)]
