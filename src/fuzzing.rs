@@ -11,6 +11,7 @@ use crate::formats::batch::{
     ArgumentRules, Batch, BlockSize, Cutter, Cutting, Dialect, Form, Grouping, Request,
     Surroundings, Texts,
 };
+use crate::formats::pattern::Pattern;
 use crate::formats::{
     InputError, cluster, hosts, log, mapping, outages, progress, quantity, table,
 };
@@ -133,8 +134,7 @@ fn sheet(input: &[u8], folder: &Path) {
 
 /// The first line has a letter for each flag and the digit of `-n`, the second the command, and the rest the list.
 fn lists(input: &[u8], _: &Path) {
-    static COMMA: LazyLock<regex::bytes::Regex> =
-        LazyLock::new(|| ",".parse().expect("it is valid"));
+    static COMMA: LazyLock<Pattern> = LazyLock::new(|| Pattern::new(",").expect("it is valid"));
     let [letters, command, list] = parts(input, b'\n');
     let has = |letter: u8| letters.contains(&letter);
     let most_rows = letters.iter().find(|it| it.is_ascii_digit()).map(|it| usize::from(it - b'0'));

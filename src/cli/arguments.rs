@@ -5,9 +5,9 @@ use std::ffi::OsString;
 
 use anyhow::{Result, bail, ensure};
 use clap::ValueHint;
-use regex::bytes::{Regex, RegexBuilder};
 
 use crate::formats::batch::{ArgumentRules, BlockSize, Cutting, Dialect, Grouping};
+use crate::formats::pattern::Pattern;
 use crate::formats::quantity::parse_bytes;
 use crate::model::Bytes;
 
@@ -22,7 +22,7 @@ const OF_ARGUMENTS: [&str; 8] =
 pub struct ArgumentFlags {
     /// Split each argument into {1}, {2} and so on at this regular expression
     #[arg(long, short = 'C', value_name = "REGEX", value_parser = parse_column_separator, help_heading = HEADING)]
-    colsep: Option<Regex>,
+    colsep: Option<Pattern>,
     /// Arguments in files and on standard input end in NUL, as from `find -print0`
     #[arg(long, short = '0', help_heading = HEADING)]
     null: bool,
@@ -127,8 +127,8 @@ impl ArgumentFlags {
     }
 }
 
-fn parse_column_separator(text: &str) -> Result<Regex> {
-    let pattern = RegexBuilder::new(text).unicode(false).build()?;
+fn parse_column_separator(text: &str) -> Result<Pattern> {
+    let pattern = Pattern::new(text)?;
     if pattern.is_match(b"") || text == "." {
         bail!("as a regular expression this matches everywhere: escape it, as in '\\|'");
     }

@@ -7,7 +7,7 @@ pub mod hosts;
 pub mod log;
 pub mod mapping;
 pub mod outages;
-mod pattern;
+pub mod pattern;
 pub mod progress;
 pub mod quantity;
 pub mod schedule;

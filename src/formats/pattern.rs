@@ -1,4 +1,4 @@
-//! A regular expression that a user wrote.
+//! A regular expression that a user may write.
 
 use std::ops::Deref;
 
@@ -6,7 +6,7 @@ use regex::bytes::{Regex, RegexBuilder};
 
 /// It matches bytes, since neither a job's output nor a file's name need be UTF-8.
 /// Two are equal if they were written alike.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Pattern(Regex);
 
 impl Pattern {

@@ -2,8 +2,6 @@
 
 use std::ffi::OsString;
 
-use regex::bytes::Regex;
-
 use super::builder::{Builder, MOST_JOBS};
 use super::form::Texts;
 use super::grouping::{self, Grouping};
@@ -13,6 +11,7 @@ use super::placeholder::{Dialect, Syntax};
 use super::settings::Settings;
 use super::spec::Run;
 use super::template::{Template, Values};
+use crate::formats::pattern::Pattern;
 use crate::formats::{InputError, Origin};
 
 /// Of a batch whose jobs have several each, unless they come as a stream.
@@ -21,7 +20,7 @@ const MOST_ROWS: usize = 5 * MOST_JOBS;
 /// How lists are cut into arguments, and how those are put into the command.
 #[derive(Default)]
 pub struct ArgumentRules {
-    pub columns: Option<Regex>,
+    pub columns: Option<Pattern>,
     /// What ends an item of a file, in place of a line's end.
     pub delimiter: Option<Vec<u8>>,
     /// Lists that come before those which follow the command.

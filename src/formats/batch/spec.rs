@@ -68,8 +68,8 @@ pub struct JobSpec {
     pub(super) width_is_inferred: bool,
 }
 
-/// What the jobs of one table or template share besides their command. The lines of a list differ
-/// only in that, so they share a recipe too.
+/// What the jobs of one table or template share besides their command. Consecutive lines of a list
+/// share one too, if theirs are equal.
 #[derive(Debug, PartialEq)]
 pub(super) struct Recipe {
     /// It takes the place of a command.

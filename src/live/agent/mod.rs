@@ -175,7 +175,7 @@ mod tests {
     use crate::model::Seconds;
 
     #[test]
-    fn a_node_must_see_the_state_folder_and_be_able_to_write_there() {
+    fn a_node_must_see_the_home_and_be_able_to_write_there() {
         let refusal = |token: &str| {
             let (lease, crashed) = (Lease(Seconds(1.0)), Vec::new());
             let tenancy = Tenancy { lease, folder: ".".into(), token: token.into(), crashed };
