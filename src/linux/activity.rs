@@ -53,13 +53,17 @@ pub struct ThreadTimes {
 }
 
 impl Activity {
-    /// Of `roots` and their descendants.
+    /// Of `roots` and their descendants, other than a queue and its jobs.
     pub fn read(roots: impl IntoIterator<Item = Pid>) -> Self {
         let mut activity = Self::default();
         let mut pending: Vec<Pid> = roots.into_iter().collect();
         let mut runnable = BTreeSet::new();
         while let Some(process) = pending.pop() {
             let Some(stat) = process.stat() else { continue };
+            // A queue leads its session, so most processes cost no further read.
+            if stat.session == process.0 && process.is_queue() {
+                continue;
+            }
             if stat.state == 'R' {
                 runnable.insert(process);
                 runnable.remove(&Pid(stat.ppid));

@@ -39,6 +39,8 @@ static LISTS_CHILDREN: LazyLock<bool> =
 
 /// The hidden subcommand that a queue runs as.
 pub const QUEUE_COMMAND: &str = "serve-queue";
+/// A queue's arguments begin with these, and it is recognised by them.
+pub const QUEUE_ARGUMENTS: [&str; 2] = [QUEUE_COMMAND, "--"];
 
 const PATIENCE_WITH_EXEC: Duration = Duration::from_millis(200);
 
@@ -119,7 +121,7 @@ impl Pid {
     /// A queue belongs to its user, so it is no part of a job that has started it, and outlasts that.
     pub fn is_queue(self) -> bool {
         let words = fs::read(format!("/proc/{self}/cmdline")).unwrap_or_default();
-        words.split(|&byte| byte == 0).nth(1) == Some(QUEUE_COMMAND.as_bytes())
+        words.split(|&byte| byte == 0).skip(1).take(2).eq(QUEUE_ARGUMENTS.map(str::as_bytes))
     }
 
     pub fn reads_a_pipe(self) -> bool {
@@ -160,12 +162,13 @@ fn numbered_entries<Id>(folder: &str, id: impl Fn(i32) -> Id) -> Vec<Id> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(id).collect()
 }
 
-/// `roots` and all their descendants, parents first.
+/// `roots` and their descendants, parents first. A queue and its jobs are left out at any depth,
+/// since it is the child of whichever agent or master adopted it.
 pub fn family(roots: impl IntoIterator<Item = Pid>) -> Vec<Pid> {
     let mut members: Vec<Pid> = roots.into_iter().collect();
     let mut next = 0;
     while let Some(&member) = members.get(next) {
-        members.extend(member.children());
+        members.extend(member.children().into_iter().filter(|child| !child.is_queue()));
         next += 1;
     }
     members

@@ -1,5 +1,7 @@
 //! Jobs that submit to the queue, and what a job takes from its submitter.
 
+use rustix::process::Signal;
+
 use crate::queue::Queuer;
 use crate::user::{AWAIT_GO, User, column, eventually};
 
@@ -88,4 +90,32 @@ fn a_job_waits_for_a_service_whose_memory_it_needs() {
     assert_eq!(column(&user.listing(), "starts_in"), "null null");
     user.output("cancel 1");
     user.wait("2").exits(0);
+}
+
+#[test]
+fn a_queue_survives_the_killing_of_a_job_in_whose_depths_it_started() {
+    let user = Queuer::new();
+    // The inner run adopts the queue, which so stays among the descendants of the outer job.
+    let submit = format!("$CORUN submit --ignore-load 'echo $$ >> starts; {AWAIT_GO}'");
+    user.write("inner", format!("{submit}; echo $$ > submitted; {AWAIT_GO}\n"));
+    let run = user.start(&[":::", "$CORUN run inner"]);
+    let (submitter, job) = (user.await_process("submitted"), user.await_process("starts"));
+    let server = user.server();
+    run.process().signal(Signal::INT);
+    run.finish().exits(130);
+    assert!(submitter.has_ended() && !server.has_ended() && !job.has_ended());
+    user.write("go", "");
+    user.wait("").exits(0);
+    assert_eq!(user.read("starts").lines().count(), 1);
+}
+
+#[test]
+fn a_program_is_not_spared_for_an_argument_that_the_queue_has_too() {
+    let user = User::new();
+    user.write("serve-queue", format!("echo $$ > impostor; {AWAIT_GO}\n"));
+    let run = user.start(&[":::", "sh serve-queue; true"]);
+    let impostor = user.await_process("impostor");
+    run.process().signal(Signal::INT);
+    run.finish().exits(130);
+    assert!(impostor.has_ended());
 }

@@ -11,7 +11,7 @@ use std::{env, thread};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::linux::machine::gpus;
-use crate::linux::process::{Environment, Pid, QUEUE_COMMAND};
+use crate::linux::process::{Environment, Pid, QUEUE_ARGUMENTS};
 use crate::live::desk::{Client, QueueRequest, Reply, Request};
 use crate::live::{end_survivors, outside_jobs, site, slurm};
 use crate::report::say;
@@ -157,7 +157,7 @@ impl Access {
             visible_devices()
         };
         let mut command = Command::new(env::current_exe()?);
-        command.args([QUEUE_COMMAND, "--"]).args(flags).current_dir(&self.folder.path);
+        command.args(QUEUE_ARGUMENTS).args(flags).current_dir(&self.folder.path);
         let environment = outside_jobs(Pid::this()).environment();
         let variables = environment.iter().flat_map(Environment::variables);
         command
