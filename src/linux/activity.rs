@@ -59,11 +59,10 @@ impl Activity {
         let mut pending: Vec<Pid> = roots.into_iter().collect();
         let mut runnable = BTreeSet::new();
         while let Some(process) = pending.pop() {
-            let Some(stat) = process.stat() else { continue };
-            // A queue leads its session, so most processes cost no further read.
-            if stat.session == process.0 && process.is_queue() {
+            if process.is_detached_queue() {
                 continue;
             }
+            let Some(stat) = process.stat() else { continue };
             if stat.state == 'R' {
                 runnable.insert(process);
                 runnable.remove(&Pid(stat.ppid));

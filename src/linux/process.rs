@@ -124,6 +124,16 @@ impl Pid {
         words.split(|&byte| byte == 0).skip(1).take(2).eq(QUEUE_ARGUMENTS.map(str::as_bytes))
     }
 
+    /// A queue that has a session of its own, as it does before it takes any job. Few processes lead
+    /// a session, so this seldom has to read anything.
+    #[allow(unsafe_code)]
+    pub fn is_detached_queue(self) -> bool {
+        // SAFETY: `getsid` touches no memory. The one of rustix cannot return the 0 that stands
+        // for a session outside this namespace.
+        let session = unsafe { libc::getsid(self.0) };
+        session == self.0 && self.is_queue()
+    }
+
     pub fn reads_a_pipe(self) -> bool {
         fs::metadata(format!("/proc/{self}/fd/0")).is_ok_and(|input| input.file_type().is_fifo())
     }
@@ -162,13 +172,13 @@ fn numbered_entries<Id>(folder: &str, id: impl Fn(i32) -> Id) -> Vec<Id> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(id).collect()
 }
 
-/// `roots` and their descendants, parents first. A queue and its jobs are left out at any depth,
-/// since it is the child of whichever agent or master adopted it.
+/// `roots` and their descendants, parents first. A queue and its jobs are left out. It can be at
+/// any depth, because a `corun run` inside a job adopts the queue that its own jobs start.
 pub fn family(roots: impl IntoIterator<Item = Pid>) -> Vec<Pid> {
     let mut members: Vec<Pid> = roots.into_iter().collect();
     let mut next = 0;
     while let Some(&member) = members.get(next) {
-        members.extend(member.children().into_iter().filter(|child| !child.is_queue()));
+        members.extend(member.children().into_iter().filter(|child| !child.is_detached_queue()));
         next += 1;
     }
     members

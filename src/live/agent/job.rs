@@ -182,8 +182,15 @@ impl LiveJob {
 
     /// Children first, so that no parent wakes to find its child stopped.
     fn wake(&mut self) {
-        if !std::mem::take(&mut self.stopped).is_empty() {
-            self.members().into_iter().rev().for_each(|member| member.signal(Signal::CONT));
+        let mut stopped = std::mem::take(&mut self.stopped);
+        if !stopped.is_empty() {
+            for member in self.members().into_iter().rev() {
+                member.signal(Signal::CONT);
+                stopped.remove(&member);
+            }
+            // A queue may have left the job just as it was stopped. Any other id may have been reused.
+            let queues = stopped.into_iter().filter(|process| process.is_queue());
+            queues.for_each(|queue| queue.signal(Signal::CONT));
         }
         if let Some(group) = &self.freezer {
             group.set_frozen(false).ok();
